@@ -1,0 +1,54 @@
+"""From the network's outputs to one prediction per sample, and from that to an answer."""
+
+from typing import Any
+
+import numpy as np
+
+from .geometry import suppress
+from .spec import Arrays, Spec
+
+WEAKEST_BOX = 0.01
+
+
+def merge(spec: Spec, outputs: Arrays, width: int, height: int) -> Arrays:
+    """One sample's prediction from its windows' outputs, which are in image pixels already.
+
+    `boxes` [n, 4], `scores` [n] and `labels` [n] are pooled over the windows, the strongest
+    first. Everything else keeps its row per window.
+    """
+    if "boxes" not in outputs:
+        return outputs
+    boxes = outputs["boxes"].reshape(-1, 4).clip(0, np.float32([width, height, width, height]))
+    scores, labels = outputs["scores"].reshape(-1), outputs["labels"].reshape(-1)
+    kept = np.flatnonzero(scores >= WEAKEST_BOX)
+    kept = kept[suppress(boxes[kept], scores[kept], labels[kept], spec.nms_iou)][: spec.max_boxes]
+    return outputs | {"boxes": boxes[kept], "scores": scores[kept], "labels": labels[kept]}
+
+
+def answers(spec: Spec, prediction: Arrays) -> list[dict[str, Any]]:
+    """A prediction as JSON objects: one, or one per object where objects are the windows."""
+    if "boxes" in prediction:
+        shown = prediction["scores"] >= spec.threshold
+        return [
+            {
+                "boxes": _plain(prediction["boxes"][shown], 2),
+                "labels": [spec.classes[int(label)] for label in prediction["labels"][shown]],
+                "scores": _plain(prediction["scores"][shown], 6),
+            }
+        ]
+    rows = zip(*prediction.values(), strict=True)
+    return [_answer(spec, dict(zip(prediction, row, strict=True))) for row in rows]
+
+
+def _answer(spec: Spec, output: Arrays) -> dict[str, Any]:
+    answer: dict[str, Any] = {}
+    for name, value in output.items():
+        if name == "probabilities":
+            answer |= {"label": spec.classes[value.argmax()], "score": _plain(value.max(), 6)}
+        else:
+            answer[name] = _plain(value, 2 if name == "points" else 6)
+    return answer
+
+
+def _plain(values: np.ndarray, decimals: int) -> Any:
+    return (values.astype(float).round(decimals) if values.dtype.kind == "f" else values).tolist()

@@ -1,0 +1,1 @@
+"""Check, split and pack labelled files into WebDataset shards, and read them back."""

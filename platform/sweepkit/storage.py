@@ -1,0 +1,54 @@
+"""SWEEPKIT_HOME, and the two habits of everything stored in it: content keys and atomic writes."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sweepkit.errors import InputError
+
+
+def home() -> Path:
+    """The one folder that holds shards, caches, checkpoints and the default MLflow store."""
+    return Path(os.environ.get("SWEEPKIT_HOME") or "~/.sweepkit").expanduser().resolve()
+
+
+def folder(*parts: str) -> Path:
+    """A folder below SWEEPKIT_HOME, made if it is missing."""
+    path = home().joinpath(*parts)
+    path.mkdir(parents=True, exist_ok=True)
+    return path
+
+
+def digest(*parts: Any) -> str:
+    """A short, stable key for values that JSON can hold."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that takes the place of `path` only if the block succeeds."""
+    scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        yield scratch
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: Any) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(json.dumps(value), encoding="utf-8")
+
+
+def check_version(path: Path, found: object, supported: int) -> None:
+    """Refuse a stored format that this release does not know."""
+    if found != supported:
+        raise InputError(
+            f"{path} has format version {found}, and this sweepkit reads version {supported}. "
+            "Upgrade sweepkit to open it."
+        )

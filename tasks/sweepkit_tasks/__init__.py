@@ -1,0 +1,1 @@
+"""The built-in tasks. They register through the same entry point as anyone else's."""
