@@ -37,7 +37,10 @@ class DataConfig:
     images: str | None = None
     format: str | None = None
     target: str | None = None
+    categorical: list[str] = setting([])  # a table's columns that are text even if they hold digits
+    ignore: list[str] = setting([])  # a table's columns that are no inputs
     group: str | None = None
+    resplit: bool = False  # set the source's own split aside and make a new one
     val: float = setting(0.15, between(0.01, 0.9))
     test: float = setting(0.15, between(0, 0.9))
     seed: int = setting(0, between(0))

@@ -1,0 +1,106 @@
+"""Make the shards for a source, unless those that exist are still up to date."""
+
+import hashlib
+import json
+import shutil
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from sweepkit import __version__, storage
+from sweepkit.config.schema import DataConfig
+from sweepkit.console import say
+from sweepkit.errors import InputError, SweepkitError
+from sweepkit.formats.source import existing
+from sweepkit.formats.tree import stamp
+from sweepkit.sample import LabelKind
+
+from .reader import VERSION, ShardSet
+
+
+def ensure_shards(data: DataConfig, labels: LabelKind, whole: bool = False) -> ShardSet:
+    """The shards of `data.source`. With `whole`, no split is made and every sample is in "test"."""
+    settings = {key: value for key, value in asdict(data).items() if key not in ("size", "grey")}
+    settings["source"] = str(existing("data.source", data.source))
+    settings["images"] = data.images and str(existing("data.images", data.images))
+    key = storage.digest(__version__, VERSION, settings, labels, whole)
+    record = storage.folder("shards", "sources") / f"{key}.json"
+    if shards := _current(record):
+        return shards
+    lock = FileLock(record.with_suffix(".lock"))
+    try:
+        lock.acquire(timeout=1)
+    except Timeout:
+        say("Waiting for another process that is packing the same data.")
+        lock.acquire()
+    try:
+        return _current(record) or _build(data, labels, whole, record)
+    finally:
+        lock.release()
+
+
+def _current(record: Path) -> ShardSet | None:
+    """The shards that `record` names, if they are whole and none of their sources has changed."""
+    try:
+        known = json.loads(record.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return None
+    folder = storage.folder("shards") / known["folder"]
+    if _sizes(folder) == known["sizes"] and _unchanged(known["stamps"]):
+        return ShardSet(folder)
+    return None
+
+
+def _sizes(folder: Path) -> dict[str, int]:
+    patterns = ("*.tar", "*.idx", "*.jsonl", "manifest.json")
+    return {path.name: path.stat().st_size for each in patterns for path in folder.glob(each)}
+
+
+def _unchanged(stamps: dict[str, str]) -> bool:
+    return all(stamp(path) == known for path, known in stamps.items())
+
+
+def _build(data: DataConfig, labels: LabelKind, whole: bool, record: Path) -> ShardSet:
+    # Imported here, so that finding the shards up to date stays quick.
+    from sweepkit.formats.source import Source
+
+    from .check import check
+    from .pack import pack
+    from .summary import draw_sheet
+
+    source = Source(data, labels)
+    scratch = storage.folder("shards") / f".{record.stem}.partial"
+    shutil.rmtree(scratch, ignore_errors=True)  # left by a run that was killed
+    made = scratch / "set"
+    made.mkdir(parents=True)
+    try:
+        splits, findings = check(source, whole, scratch)
+        content = hashlib.sha256(labels.encode())
+        shards = {name: pack(made, name, items, content) for name, items in splits.items()}
+        if not _unchanged(source.stamps):
+            raise InputError(f"{source.path} changed while it was being packed. Run this again.")
+        manifest: dict[str, Any] = {
+            "version": VERSION,
+            "hash": content.hexdigest()[:20],
+            "labels": labels,
+            "counts": {name: len(items) for name, items in splits.items()},
+            "shards": shards,
+            **findings,
+        }
+        (made / "manifest.json").write_bytes(json.dumps(manifest, indent=1).encode())
+        draw_sheet(made, splits)
+        folder, sizes = scratch.with_name(storage.digest(manifest)), _sizes(made)
+        with FileLock(record.with_name("publish.lock")):  # other sources may give the same set
+            if _sizes(folder) != sizes:
+                shutil.rmtree(folder, ignore_errors=True)
+                made.rename(folder)
+    except OSError as error:
+        raise SweepkitError(
+            f"The shards could not be written to {scratch.parent}: {error}"
+        ) from None
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+    storage.write_json(record, {"folder": folder.name, "sizes": sizes, "stamps": source.stamps})
+    return ShardSet(folder)

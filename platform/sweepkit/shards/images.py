@@ -1,0 +1,104 @@
+"""Decode every image once, and settle the bytes that the shards hold for it."""
+
+import hashlib
+import io
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from PIL import ExifTags, Image
+
+from sweepkit.formats.base import Blob
+from sweepkit.portable.images import BadImage, as_seen, decode
+from sweepkit.storage import replacing
+
+MAX_BYTES = 2**30
+THUMBNAIL = 16
+_MANY = 3000  # from here on, worker processes repay their start
+
+
+class Picture(NamedTuple):
+    """What is known of a decoded image. Its size is the upright one."""
+
+    stored: Blob
+    extension: str
+    digest: str  # of the original bytes
+    width: int
+    height: int
+    orientation: int
+    thumbnail: bytes  # THUMBNAIL x THUMBNAIL RGB
+
+
+def inspect(blob: Blob, scratch: Path | None = None) -> Picture | str:
+    """The picture, or why there is none. One that needs new bytes gets them in `scratch`."""
+    try:
+        if (blob.size if blob.size >= 0 else Path(blob.path).stat().st_size) > MAX_BYTES:
+            return f"unreadable image: the file is over {MAX_BYTES:,} bytes"
+        content = blob.read()
+        image = decode(io.BytesIO(content))
+        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+        extension = _kept_as(image, content, orientation)
+        image = as_seen(image)
+    except BadImage as error:
+        return f"unreadable image: {error}"
+    except OSError as error:
+        return f"unreadable image: {error.strerror}"
+    digest = hashlib.sha256(content).hexdigest()[:32]
+    if extension is None and scratch:
+        blob = _encode(image, scratch / f"{digest}.png")
+    thumbnail = _thumbnail(image)
+    return Picture(blob, extension or "png", digest, *image.size, orientation, thumbnail)
+
+
+def _kept_as(image: Image.Image, content: bytes, orientation: int) -> str | None:
+    """The extension under which every decoder reads these bytes as Pillow does, if there is one."""
+    if image.mode not in ("RGB", "L") or image.has_transparency_data:
+        return None
+    if image.format == "PNG":
+        plain = content[24] == 8 and not getattr(image, "is_animated", False)  # the bit depth
+        return "png" if plain and orientation == 1 else None
+    if image.format not in ("JPEG", "MPO"):
+        return None
+    if image.mode == "RGB" and image.info.get("adobe_transform") == 0:  # not stored as YCbCr
+        return None
+    if orientation != 1:  # Pillow also takes it from XMP, which DALI does not read
+        exif = Image.Exif()
+        exif.load(image.info.get("exif", b""))
+        if exif.get(ExifTags.Base.Orientation) not in range(2, 9):
+            return None
+    return "jpg"
+
+
+def _encode(image: Image.Image, path: Path) -> Blob:
+    image.info.clear()  # colour profiles and orientation tags no longer describe these pixels
+    with replacing(path) as partial:
+        image.save(partial, "PNG", compress_level=1, exif=b"")
+    return Blob(str(path))
+
+
+def _thumbnail(image: Image.Image) -> bytes:
+    """Sampling a grid first keeps this far cheaper than the decoding, whatever the size."""
+    if image.width * image.height > (8 * THUMBNAIL) ** 2:
+        return image.resize((8 * THUMBNAIL,) * 2, Image.Resampling.NEAREST).reduce(8).tobytes()
+    return image.resize((THUMBNAIL, THUMBNAIL), Image.Resampling.BOX).tobytes()
+
+
+def _inspect_chunk(blobs: Sequence[Blob], scratch: Path) -> list[Picture | str]:
+    warnings.filterwarnings("ignore", module=r"PIL\.")  # odd metadata, large images
+    return [inspect(blob, scratch) for blob in blobs]
+
+
+def inspect_all(blobs: Sequence[Blob], scratch: Path) -> Iterator[Picture | str]:
+    """`inspect` on all cores, in order."""
+    from joblib import Parallel, delayed, parallel_config
+
+    many = len(blobs) >= _MANY
+    # Idle workers leave at once: training needs their memory, and a killed run cannot end them.
+    pool = {"backend": "loky", "idle_worker_timeout": 2} if many else {"backend": "threading"}
+    size = 128 if many else 8
+    with parallel_config(**pool):
+        run = Parallel(n_jobs=-1, return_as="generator", batch_size=1)
+    starts = range(0, len(blobs), size)
+    for chunk in run(delayed(_inspect_chunk)(blobs[at : at + size], scratch) for at in starts):
+        yield from chunk

@@ -1,0 +1,62 @@
+"""Write one split: its tars, their DALI indexes, and its list of samples."""
+
+import json
+import tarfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from sweepkit.sample import Sample
+
+from .images import Picture
+
+SHARD_BYTES = 256 * 2**20
+_BLOCK = tarfile.BLOCKSIZE
+
+Item = tuple[Sample, Picture | None]
+
+
+def as_json(sample: Sample) -> bytes:
+    stored: dict[str, Any] = {name: getattr(sample, name) for name in Sample.__slots__}
+    stored["objects"] = [
+        {"label": item.label, "box": item.box, "points": item.points} for item in sample.objects
+    ]
+    return json.dumps(stored, separators=(",", ":")).encode()
+
+
+def pack(folder: Path, split: str, items: Iterable[Item], content: Any) -> list[str]:
+    """The names of the tars. `content` is a running hash, which takes in every sample."""
+    shards: list[str] = []
+    records = _records(folder / f"{split}.jsonl", items, content)
+    record = next(records, None)
+    while record:
+        shards.append(f"{split}-{len(shards):05d}.tar")
+        lines = []
+        # Blocks are written directly: TarFile would keep every header, and copy every image.
+        with (folder / shards[-1]).open("wb", buffering=2**20) as tar:
+            offset = 0
+            while record and offset < SHARD_BYTES:
+                places = []
+                for name, body in record.items():
+                    header = tarfile.TarInfo(name)  # no owner and no clock: always the same bytes
+                    header.size = len(body)
+                    offset += tar.write(header.tobuf(tarfile.USTAR_FORMAT))
+                    places.append(f"{name.partition('.')[2]} {offset} {len(body)} {name}")
+                    offset += tar.write(body) + tar.write(bytes(-len(body) % _BLOCK))
+                lines.append(" ".join(places) + "\n")
+                record = next(records, None)
+            tar.write(bytes(2 * _BLOCK))
+        index = f"v1.2 {len(lines)}\n{''.join(lines)}"
+        (folder / shards[-1]).with_suffix(".idx").write_bytes(index.encode())
+    return shards
+
+
+def _records(path: Path, items: Iterable[Item], content: Any) -> Iterator[dict[str, bytes]]:
+    with path.open("wb") as listing:
+        for index, (sample, picture) in enumerate(items):
+            text = as_json(sample)
+            listing.write(text + b"\n")
+            content.update(f"{path.stem} {picture.digest if picture else ''}".encode() + text)
+            key = f"{path.stem}{index:08d}"
+            image = {f"{key}.{picture.extension}": picture.stored.read()} if picture else {}
+            yield image | {f"{key}.json": text}
