@@ -4,19 +4,21 @@ import copy
 from collections import defaultdict
 from pathlib import Path
 
-from sweepkit.config.schema import DataConfig
 from sweepkit.errors import InputError, suggest
-from sweepkit.sample import Box
 
-from . import folders
+from . import asf, coco, corners, dlib, folders, pts, sheets, table, tars, voc, yolo
 from .base import Entry, Format, split_of
-from .source import Source
+from .source import NO_IMAGE, Source
 
-FORMATS: dict[str, Format] = {module.FORMAT.name: module.FORMAT for module in (folders,)}
+# Where two formats hold the same labels, the first one here is read.
+FORMATS: dict[str, Format] = {
+    module.FORMAT.name: module.FORMAT
+    for module in (voc, coco, dlib, sheets, yolo, corners, asf, pts, folders, tars, table)
+}
 
 
 def read_source(source: Source) -> tuple[str, list[Entry]]:
-    """The format's name and its entries, by file name. The rest goes to `source.skipped`."""
+    """The format's name and its entries. The rest goes to `source.skipped`."""
     readings = []
     for each, files in _recognise(source):
         attempt = copy.copy(source)  # shares the listings, and keeps its own findings
@@ -35,30 +37,9 @@ def read_source(source: Source) -> tuple[str, list[Entry]]:
     vars(source).update(vars(attempt))
     if source.labels == "table":
         return name, entries
-    entries = sorted(_with_images(source, entries), key=lambda entry: entry.file)
+    entries = _with_images(source, entries)
     _split_by_image_folder(entries)
     return name, entries
-
-
-def image_boxes(path: Path, images: Path | None = None) -> list[tuple[Path, list[Box]]]:
-    """Each image that a label file or folder names, with its boxes as they are written there."""
-    source = Source(DataConfig(source=str(path), images=str(images) if images else None), "boxes")
-    _, entries = read_source(source)
-    if missing := [
-        each["file"] for each in source.skipped if each["reason"].startswith("no image")
-    ]:
-        raise InputError(f"{path}: no image was found for {missing[0]} ({len(missing)} in all).")
-    from sweepkit.shards.images import inspect
-    from sweepkit.shards.labels import upright
-
-    found = []
-    for entry in entries:
-        assert entry.image is not None
-        objects = entry.objects
-        if (entry.fractions or entry.size) and not isinstance(seen := inspect(entry.image), str):
-            objects = upright(entry, seen, source.repairs) or objects
-        found.append((Path(entry.image.path), [item.box for item in objects if item.box]))
-    return found
 
 
 def _recognise(source: Source) -> list[tuple[Format, list[Path]]]:
@@ -134,7 +115,7 @@ def _with_images(source: Source, entries: list[Entry]) -> list[Entry]:
     """The entries whose image exists. Lists those without one, and images without a label."""
     for entry in entries:
         if entry.image is None:
-            source.skip(entry.file, f"no image was found for this label in {entry.origin}")
+            source.skip(entry.file, f"{NO_IMAGE} in {entry.origin}")
     found = [entry for entry in entries if entry.image]
     used = {entry.image.path for entry in found if entry.image}
     used_folders = {entry.file.rpartition("/")[0] for entry in found}

@@ -15,6 +15,7 @@ from sweepkit.sample import LabelKind
 from .base import Blob, Entry, split_named, split_of
 from .tree import PICTURES, plain, stamp, suffix, walk
 
+NO_IMAGE = "no image was found for this label"
 _IMAGE_FOLDER = re.compile(r"(jpeg)?(images?|imgs?|photos?|pictures?|pics|frames)", re.IGNORECASE)
 _LABEL_FOLDER = re.compile(r"annot|label|anns?$|xml|csv|json|^data$|^gt$", re.IGNORECASE)
 

@@ -30,6 +30,8 @@ def check(
 ) -> tuple[dict[str, list[Item]], dict[str, Any]]:
     """The samples of each split, and the findings for the manifest."""
     format_name, entries = read_source(source)
+    if source.labels != "table":  # the order of a label file must not change the split
+        entries.sort(key=lambda entry: entry.file)
     entries = _settle_splits(source, entries, whole)
     if source.labels == "points":
         check_point_counts(entries)

@@ -1,0 +1,222 @@
+"""Tables that label images: a row names a file, and gives its class, a box or points."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from sweepkit.errors import InputError, suggest
+from sweepkit.sample import Box, Object, Point
+
+from .base import Entry, Format, split_named
+from .cells import class_name, numbers
+from .grid import SUFFIXES, Grid, key, read_grid
+from .source import Source
+from .text import declared_size
+from .tree import PICTURES, suffix
+
+_FILE = "filename file filepath imagename imagepath imagefile image path img fname imageid name id"
+_CLASS = "label class classname labelname category categoryname target species breed classid name"
+_CORNERS = ("xmin ymin xmax ymax", "x1 y1 x2 y2", "x0 y0 x1 y1", "left top right bottom")
+_CORNERS += ("minx miny maxx maxy",)
+_STARTS = ("xmin ymin", "left top", "x y", "x1 y1", "bboxx bboxy", "boxx boxy")
+_CENTRES = ("cx cy", "xcenter ycenter", "centerx centery", "xcentre ycentre", "xc yc")
+_EXTENTS = ("bboxwidth bboxheight", "boxwidth boxheight", "bboxw bboxh", "w h", "width height")
+_SIZES = ("imagewidth imageheight", "imgwidth imgheight", "imgw imgh", "width height")
+# A coordinate's name: x3, 3_x, nose_x, "nose X" or noseX.
+_AXIS = re.compile(r"(?i:([xy])(?:[\W_]+|(?=\d)|$)(.*))|(.*)(?:[\W_\d]([xyXY])|(?<=[a-z])([XY]))")
+
+
+def _columns(grid: Grid, choices: tuple[str, ...]) -> list[int]:
+    """The first set of names that the table has in full."""
+    for names in choices:
+        found = [index for name in names.split() if (index := grid.named(name)) is not None]
+        if len(found) == len(names.split()):
+            return found
+    return []
+
+
+def _file_column(grid: Grid) -> int | None:
+    pictures = [
+        index
+        for index in range(len(grid.names))
+        if any(suffix(cells[index]) in PICTURES for _, cells in grid.rows[:20])
+    ]
+    named = grid.named(*_FILE.split())
+    return named if named in pictures or not pictures else pictures[0]
+
+
+def _class_column(source: Source, grid: Grid, taken: list[int | None]) -> int | None:
+    if target := source.data.target:
+        if (index := grid.named(key(target))) is None:
+            hint = suggest(target, grid.names)
+            raise InputError(f"data.target: {grid.path} has no column {target!r}. {hint}")
+        return index
+    named = (grid.named(name) for name in _CLASS.split())
+    return next((index for index in named if index is not None and index not in taken), None)
+
+
+def _box_columns(grid: Grid) -> tuple[list[int], str]:
+    if corners := _columns(grid, _CORNERS):
+        return corners, "corners"
+    for choices, style in ((_CENTRES, "centre"), (_STARTS, "start")):
+        if (place := _columns(grid, choices)) and (extent := _columns(grid, _EXTENTS)):
+            return place + extent, style
+    return [], ""
+
+
+def _boxes(grid: Grid, columns: list[int], style: str) -> list[Box | None]:
+    boxes: list[Box | None] = []
+    values = zip(*(numbers(grid, index) for index in columns), strict=True)
+    for (line, _), row in zip(grid.rows, values, strict=True):
+        if all(value is None for value in row):  # an image without objects
+            boxes.append(None)
+            continue
+        if None in row:
+            raise InputError(f"{grid.where(line, columns[row.index(None)])}: a number is missing.")
+        x, y, a, b = (value or 0.0 for value in row)
+        if style != "corners":
+            x, y = (x - a / 2, y - b / 2) if style == "centre" else (x, y)
+            a, b = x + max(a, 0), y + max(b, 0)
+        boxes.append((x, y, a, b))
+    return boxes
+
+
+def _point_columns(grid: Grid, taken: list[int | None]) -> list[tuple[int, int]]:
+    """Pairs of columns by their names, or failing that, in their order: x, y, x, y."""
+    free = [index for index in range(len(grid.names)) if index not in taken]
+    axes: dict[str, dict[str, int]] = {}
+    for index in free:
+        if match := _AXIS.fullmatch(name := grid.names[index]):
+            axis = match[1] or match[4] or match[5]
+            point = key(name[1:] if match[1] else name[:-1])
+            axes.setdefault(point, {})[axis.lower()] = index
+    if pairs := [(each["x"], each["y"]) for each in axes.values() if len(each) == 2]:
+        return pairs
+    free = [index for index in free if re.fullmatch(r"(column |\D{0,8})\d+", grid.names[index])]
+    free = free[len(free) % 2 :] if grid.has_header and free[:1] == [0] else free  # a row index
+    return [] if len(free) % 2 else list(zip(free[::2], free[1::2], strict=True))
+
+
+def _layout(source: Source, grid: Grid) -> dict[str, Any] | None:
+    """Which columns hold what; None if the table does not label images for this task."""
+    if (file := _file_column(grid)) is None:
+        return None
+    split = grid.split_column()
+    box, style = _box_columns(grid)
+    if source.labels == "points" and not {"xmin", "left", "bboxx", "boxx"} & {
+        *map(key, grid.names)
+    }:
+        box = []  # x1, y1, x2, y2 are two points
+    size = _columns(grid, _SIZES)
+    size = [] if set(size) & set(box) else size
+    label = _class_column(source, grid, [file, split])
+    taken = [file, split, label, *box, *size]
+    points = _point_columns(grid, taken) if source.labels == "points" else []
+    if source.labels == "classes" and label is None:
+        free = [index for index in range(len(grid.names)) if index not in taken]
+        free = free[1:] if len(free) == 2 and grid.names[free[0]] == "column 1" else free
+        label = free[0] if len(free) == 1 else None
+    if not {"classes": label is not None, "boxes": box, "points": points}[source.labels]:
+        return None
+    return {
+        "file": file,
+        "split": split,
+        "label": label,
+        "box": box,
+        "style": style,
+        "size": size,
+        "points": points,
+    }
+
+
+def find(source: Source) -> list[Path]:
+    if source.is_file:
+        files = source.files(*SUFFIXES)
+        # A lone table that fits no other format is read all the same, to say what it lacks.
+        return [
+            path
+            for path in files
+            if not source.locate(str(path.with_suffix("")), path) or _fits(source, path)
+        ]
+    files = [path for path in source.files(*SUFFIXES) if "submission" not in path.name.lower()]
+    return [path for path in files if _fits(source, path)]
+
+
+def _fits(source: Source, path: Path) -> bool:
+    try:
+        return _layout(source, read_grid(path, sample=True)) is not None
+    except InputError:
+        return False
+
+
+def read(source: Source, files: list[Path]) -> Iterator[Entry]:
+    for path in files:
+        grid = read_grid(path)
+        if (layout := _layout(source, grid)) is None:
+            raise InputError(
+                f"{path} needs a column of image files and {_NEEDS[source.labels]}. "
+                f"Its columns are: {', '.join(grid.names[:12])}."
+            )
+        yield from _entries(source, grid, **layout)
+
+
+_NEEDS = {
+    "classes": "one of classes, which data.target can name",
+    "boxes": "columns named xmin, ymin, xmax and ymax, or x, y, width and height",
+    "points": "pairs of columns such as x0, y0 or nose_x, nose_y",
+}
+
+
+def _entries(
+    source: Source,
+    grid: Grid,
+    file: int,
+    split: int | None,
+    label: int | None,
+    box: list[int],
+    style: str,
+    size: list[int],
+    points: list[tuple[int, int]],
+) -> Iterator[Entry]:
+    boxes = (
+        _boxes(grid, box, style) if box and source.labels != "classes" else [None] * len(grid.rows)
+    )
+    places: list[list[Point | None]] = [
+        [
+            None if x is None or y is None else (x, y)
+            for x, y in zip(numbers(grid, a), numbers(grid, b), strict=True)
+        ]
+        for a, b in points
+    ]
+    coordinates = [x for each in (*boxes, *(p for row in places for p in row)) for x in each or ()]
+    fractions = bool(coordinates) and max(coordinates) <= 1.5
+    entries: dict[object, Entry] = {}
+    for at, (line, cells) in enumerate(grid.rows):
+        name = class_name(cells[label]) or None if label is not None else None
+        if not cells[file] or (source.labels == "classes" and name is None):
+            place = f"{source.name(grid.path)}:{line}"
+            source.skip(
+                cells[file] or place, "no label" if cells[file] else "the row names no image"
+            )
+            continue
+        entry = source.entry(
+            cells[file],
+            grid.path,
+            split=None if split is None else split_named(cells[split]),
+            size=declared_size(*(cells[index] for index in size)) if size else None,
+            fractions=fractions,
+        )
+        if source.labels == "classes":
+            entry.label, entry.origin = name, f"{entry.origin}, line {line}"
+            yield entry
+            continue
+        entry = entries.setdefault((entry.image or entry.file, entry.split), entry)
+        if boxes[at] or points:
+            entry.objects.append(Object(name, boxes[at], tuple(column[at] for column in places)))
+    yield from entries.values()
+
+
+FORMAT = Format(
+    "csv", ("classes", "boxes", "points"), "a table with a column of image files", find, read
+)
