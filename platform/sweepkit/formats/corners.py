@@ -72,6 +72,8 @@ def read(source: Source, files: list[Path]) -> Iterator[Entry]:
                     f"{' '.join(words)!r:.60}."
                 )
             x1, y1, x2, y2 = (number(word, where) for word in found[0])
+            if 0 < max(x1, y1, x2, y2) < 1:
+                raise InputError(f"{where}: corners are in pixels, and these are fractions.")
             objects.append(Object(found[1], (x1, y1, x2, y2)))
         yield source.entry_beside(path, objects=objects)
 

@@ -158,9 +158,9 @@ def _text_rows(path: Path, text: str, delimiter: str, strict: bool) -> Iterator[
     line = 1
     try:
         for cells in reader:
-            if strict and reader.line_num > line + 1 and cells[-1].count(delimiter) > 1:
-                if cells[-1].endswith("\n") or text.count('"') % 2:
-                    raise csv.Error("a quote is opened and not closed")
+            runs_on = reader.line_num > line and cells[-1].count(delimiter) > 1
+            if strict and runs_on and (cells[-1].endswith("\n") or text.count('"') % 2):
+                raise csv.Error("a quote is opened and not closed")
             if not (line == 1 and text.startswith("sep=")):
                 yield line, cells
             line = reader.line_num + 1

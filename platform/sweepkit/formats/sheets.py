@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from sweepkit.errors import InputError, suggest
 from sweepkit.sample import Box, Object, Point
@@ -17,8 +17,13 @@ from .tree import PICTURES, suffix
 
 _FILE = "filename file filepath imagename imagepath imagefile image path img fname imageid name id"
 _CLASS = "label class classname labelname category categoryname target species breed classid name"
-_CORNERS = ("xmin ymin xmax ymax", "x1 y1 x2 y2", "x0 y0 x1 y1", "left top right bottom")
-_CORNERS += ("minx miny maxx maxy",)
+_CORNERS = (
+    "xmin ymin xmax ymax",
+    "x1 y1 x2 y2",
+    "x0 y0 x1 y1",
+    "left top right bottom",
+    "minx miny maxx maxy",
+)
 _STARTS = ("xmin ymin", "left top", "x y", "x1 y1", "bboxx bboxy", "boxx boxy")
 _CENTRES = ("cx cy", "xcenter ycenter", "centerx centery", "xcentre ycentre", "xc yc")
 _EXTENTS = ("bboxwidth bboxheight", "boxwidth boxheight", "bboxw bboxh", "w h", "width height")
@@ -98,8 +103,21 @@ def _point_columns(grid: Grid, taken: list[int | None]) -> list[tuple[int, int]]
     return [] if len(free) % 2 else list(zip(free[::2], free[1::2], strict=True))
 
 
-def _layout(source: Source, grid: Grid) -> dict[str, Any] | None:
-    """Which columns hold what; None if the table does not label images for this task."""
+@dataclass(frozen=True)
+class _Layout:
+    """Which columns hold what."""
+
+    file: int
+    split: int | None
+    label: int | None
+    box: list[int]
+    style: str
+    size: list[int]
+    points: list[tuple[int, int]]
+
+
+def _layout(source: Source, grid: Grid) -> _Layout | None:
+    """None if the table does not label images for this task."""
     if (file := _file_column(grid)) is None:
         return None
     split = grid.split_column()
@@ -119,15 +137,7 @@ def _layout(source: Source, grid: Grid) -> dict[str, Any] | None:
         label = free[0] if len(free) == 1 else None
     if not {"classes": label is not None, "boxes": box, "points": points}[source.labels]:
         return None
-    return {
-        "file": file,
-        "split": split,
-        "label": label,
-        "box": box,
-        "style": style,
-        "size": size,
-        "points": points,
-    }
+    return _Layout(file, split, label, box * (source.labels != "classes"), style, size, points)
 
 
 def find(source: Source) -> list[Path]:
@@ -158,7 +168,7 @@ def read(source: Source, files: list[Path]) -> Iterator[Entry]:
                 f"{path} needs a column of image files and {_NEEDS[source.labels]}. "
                 f"Its columns are: {', '.join(grid.names[:12])}."
             )
-        yield from _entries(source, grid, **layout)
+        yield from _entries(source, grid, layout)
 
 
 _NEEDS = {
@@ -168,52 +178,40 @@ _NEEDS = {
 }
 
 
-def _entries(
-    source: Source,
-    grid: Grid,
-    file: int,
-    split: int | None,
-    label: int | None,
-    box: list[int],
-    style: str,
-    size: list[int],
-    points: list[tuple[int, int]],
-) -> Iterator[Entry]:
-    boxes = (
-        _boxes(grid, box, style) if box and source.labels != "classes" else [None] * len(grid.rows)
-    )
-    places: list[list[Point | None]] = [
-        [
-            None if x is None or y is None else (x, y)
-            for x, y in zip(numbers(grid, a), numbers(grid, b), strict=True)
-        ]
-        for a, b in points
-    ]
-    coordinates = [x for each in (*boxes, *(p for row in places for p in row)) for x in each or ()]
-    fractions = bool(coordinates) and max(coordinates) <= 1.5
+def _points(grid: Grid, x: int, y: int) -> list[Point | None]:
+    pairs = zip(numbers(grid, x), numbers(grid, y), strict=True)
+    return [None if x is None or y is None else (x, y) for x, y in pairs]
+
+
+def _entries(source: Source, grid: Grid, layout: _Layout) -> Iterator[Entry]:
+    boxes = _boxes(grid, layout.box, layout.style) if layout.box else [None] * len(grid.rows)
+    points = [_points(grid, x, y) for x, y in layout.points]
+    largest = max((max(each) for column in (boxes, *points) for each in column if each), default=2)
     entries: dict[object, Entry] = {}
     for at, (line, cells) in enumerate(grid.rows):
-        name = class_name(cells[label]) or None if label is not None else None
-        if not cells[file] or (source.labels == "classes" and name is None):
-            place = f"{source.name(grid.path)}:{line}"
-            source.skip(
-                cells[file] or place, "no label" if cells[file] else "the row names no image"
-            )
+        file = cells[layout.file]
+        name = None if layout.label is None else class_name(cells[layout.label]) or None
+        if not file:
+            source.skip(f"{source.name(grid.path)}:{line}", "the row names no image")
             continue
-        entry = source.entry(
-            cells[file],
-            grid.path,
-            split=None if split is None else split_named(cells[split]),
-            size=declared_size(*(cells[index] for index in size)) if size else None,
-            fractions=fractions,
-        )
-        if source.labels == "classes":
+        stated = {
+            "split": None if layout.split is None else split_named(cells[layout.split]),
+            "size": declared_size(*(cells[i] for i in layout.size)) if layout.size else None,
+            "fractions": largest <= 1.5,
+        }
+        # A bare name may be in the folder of every class.
+        inside = name and "/" not in file and source.has_folder(name) and f"{name}/{file}"
+        file = inside if inside and source.locate(inside, grid.path) else file
+        entry = source.entry(file, grid.path, **stated)
+        if source.labels != "classes":
+            entry = entries.setdefault((entry.image or entry.file, entry.split), entry)
+            if boxes[at] or points:
+                entry.objects.append(Object(name, boxes[at], tuple(each[at] for each in points)))
+        elif name is None:
+            source.skip(entry.file, "no label")
+        else:
             entry.label, entry.origin = name, f"{entry.origin}, line {line}"
             yield entry
-            continue
-        entry = entries.setdefault((entry.image or entry.file, entry.split), entry)
-        if boxes[at] or points:
-            entry.objects.append(Object(name, boxes[at], tuple(column[at] for column in places)))
     yield from entries.values()
 
 

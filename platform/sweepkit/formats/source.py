@@ -33,33 +33,36 @@ def existing(key: str, value: str | None) -> Path:
 class Source:
     """`data.source`, as formats see it. It remembers what was looked at, to notice changes."""
 
-    def __init__(self, data: DataConfig, labels: LabelKind) -> None:
+    def __init__(self, data: DataConfig, labels: LabelKind, whole: bool = False) -> None:
         self.data, self.labels = data, labels
+        self.whole = whole  # the samples are to be scored, not learnt from
         self.path = existing("data.source", data.source)
         self.is_file = not self.path.is_dir()
         self.root = self.path.parent if self.is_file else self.path
         self.image_root = existing("data.images", data.images) if data.images else self.root
         if not self.image_root.is_dir():
             raise InputError(f"data.images: {self.image_root} is a file, and must be a folder.")
-        self.stamps: dict[str, str] = {}
+        self.stamps: dict[tuple[str, bool], str] = {}
         self.skipped: list[dict[str, str]] = []
         self.harmless = 0  # how many of the skipped are no sign of a wrong path
         self.notes: list[str] = []
         self.repairs: Counter[str] = Counter()
-        self._listings: dict[Path, list[str]] = {}
+        self._listings: dict[tuple[Path, bool], list[str]] = {}
         self._indexes: dict[Path, _Index] = {}
         self.watch(self.path)
 
-    def watch(self, path: Path) -> Path:
+    def watch(self, path: Path, images_only: bool = False) -> Path:
         """Make the shards stale when this file or folder changes, appears or goes."""
-        if not any(str(each) in self.stamps for each in (path, *path.parents)):
-            self.stamps[str(path)] = stamp(str(path))
+        covered = any((str(each), False) in self.stamps for each in (path, *path.parents))
+        if not covered and (str(path), images_only) not in self.stamps:
+            self.stamps[str(path), images_only] = stamp(str(path), images_only)
         return path
 
-    def listing(self, folder: Path) -> list[str]:
-        if folder not in self._listings:
-            self._listings[folder] = [item.path for item in walk(str(self.watch(folder)))]
-        return self._listings[folder]
+    def listing(self, folder: Path, images_only: bool = False) -> list[str]:
+        if (folder, images_only) not in self._listings:
+            items = walk(str(self.watch(folder, images_only)), images_only)
+            self._listings[folder, images_only] = [item.path for item in items]
+        return self._listings[folder, images_only]
 
     def files(self, *suffixes: str) -> list[Path]:
         """The source's files with one of these endings."""
@@ -67,7 +70,7 @@ class Source:
         return [Path(path) for path in paths if suffix(path) in suffixes]
 
     def images(self, folder: Path) -> list[str]:
-        return [path for path in self.listing(folder) if suffix(path) in PICTURES]
+        return self.listing(folder, images_only=True)
 
     def name(self, path: Path | str) -> str:
         """A file's name in samples and messages: the same wherever the data is kept."""
@@ -110,10 +113,8 @@ class Source:
         """The image that a label means. Its name may come from another machine, or lack its end."""
         name = plain(name.strip().replace("\\", "/"))
         for folder in self._places:
-            if folder not in self._indexes:
-                self._indexes[folder] = _Index(self.images(folder))
             for spelling in dict.fromkeys((name, unquote(name))):
-                found = self._indexes[folder].best(spelling, label_file, split)
+                found = self._index(folder).best(spelling, label_file, split)
                 if len(found) > 1:
                     raise InputError(
                         f"{label_file}: {name!r} could be {self.name(found[0])} or "
@@ -128,13 +129,21 @@ class Source:
                 return str(direct)
         return None
 
+    def has_folder(self, name: str) -> bool:
+        """Whether images lie in a folder of this name."""
+        return name.lower() in self._index(self.image_root).folders
+
+    def _index(self, folder: Path) -> "_Index":
+        if folder not in self._indexes:
+            self._indexes[folder] = _Index(self.images(folder))
+        return self._indexes[folder]
+
     @cached_property
     def _places(self) -> list[Path]:
-        """The source's own folder, or where that has no images, the usual places beside it."""
-        if self.data.images or self.images(self.root):
-            return [self.image_root]
-        for folder in (self.root, self.root.parent):
-            if not _LABEL_FOLDER.search(folder.name):
+        """The source's own folder, and for a folder of labels the usual places beside it."""
+        places = [self.image_root]
+        for folder in () if self.data.images else (self.root, self.root.parent):
+            if not _LABEL_FOLDER.search(folder.name) or len(self.images(self.root)) > 1:
                 continue
             inner, wanted = self.root.relative_to(folder), split_named(self.path.name)
             beside = [
@@ -143,8 +152,8 @@ class Source:
                 if _IMAGE_FOLDER.fullmatch(each.name)
                 or (wanted and split_named(each.name) == wanted)
             ]
-            return [each for each in beside if each.is_dir()]
-        return []
+            places += [each for each in beside if each.is_dir()]
+        return places
 
     def searched_images(self) -> list[str]:
         """Every image in the folders where labels' images were looked for."""
@@ -198,7 +207,7 @@ class _Index:
         parts, wanted, near = _parts(path), name.split("/"), _parts(str(label_file))[:-1]
         return (
             parts[:-1] == _parts(os.path.normpath(label_file.parent / name))[:-1],
-            len(os.path.commonprefix([parts[-2::-1], wanted[-2::-1]])),
+            sum(parts[-count:-1] == wanted[-count:-1] for count in range(2, len(wanted) + 1)),
             split is not None and self.split(path) == split,
             len(set(parts[:-1]) & {*near, *wanted[:-1], label_file.stem}),
             wanted[-1] in (parts[-1], parts[-1].rpartition(".")[0]),

@@ -53,7 +53,8 @@ def read(source: Source, files: list[Path]) -> Iterator[Entry]:
         labels = {text: class_name(text) for text in set(grid.column(at))}
         # Among words, "None" and "-" may be classes.
         numeric = all(re.fullmatch(r"-?[\d.,]+", x) or x.lower() in MISSING for x in labels)
-        _check_labels(grid, target, len(labels))
+        if not source.whole and grid is first:
+            _check_labels(grid, target, len(labels))
         for line, cells in grid.rows:
             if cells[at].lower() in (MISSING if numeric else ("", "nan", "n/a", "#n/a", "null")):
                 source.skip(f"{file}:{line}", f"no value in the column {target!r}")
@@ -114,11 +115,11 @@ def _inputs(source: Source, grid: Grid, others: set[str]) -> list[str]:
         column = grid.column(index)
         named = _ROW_NAME.fullmatch(key(name)) or re.search(r"([ _]id|[a-z]I[dD]|[ _]ID)$", name)
         unnamed = grid.has_header and name == "column 1"
-        if (named or unnamed) and len(set(column)) == len(column) > 1:
-            if name not in source.data.categorical:
-                source.notes.append(f"The column {name!r} names the rows, and is no input.")
-                continue
-        inputs.append(name)
+        unique = (named or unnamed) and len(set(column)) == len(column) > 1
+        if unique and not source.whole and name not in source.data.categorical:
+            source.notes.append(f"The column {name!r} names the rows, and is no input.")
+        else:
+            inputs.append(name)
     if not inputs:
         raise InputError(
             f"{grid.path} has no columns to learn from. Its separator must be a comma, a "

@@ -12,12 +12,14 @@ from filelock import FileLock, Timeout
 from sweepkit import __version__, storage
 from sweepkit.config.schema import DataConfig
 from sweepkit.console import say
-from sweepkit.errors import InputError, SweepkitError
+from sweepkit.errors import SweepkitError
 from sweepkit.formats.source import existing
 from sweepkit.formats.tree import stamp
 from sweepkit.sample import LabelKind
 
 from .reader import VERSION, ShardSet
+
+MEANING = 1  # raise it when the same files and settings are to give other samples or splits
 
 
 def ensure_shards(data: DataConfig, labels: LabelKind, whole: bool = False) -> ShardSet:
@@ -25,7 +27,7 @@ def ensure_shards(data: DataConfig, labels: LabelKind, whole: bool = False) -> S
     settings = {key: value for key, value in asdict(data).items() if key not in ("size", "grey")}
     settings["source"] = str(existing("data.source", data.source))
     settings["images"] = data.images and str(existing("data.images", data.images))
-    key = storage.digest(__version__, VERSION, settings, labels, whole)
+    key = storage.digest(__version__, VERSION, MEANING, settings, labels, whole)
     record = storage.folder("shards", "sources") / f"{key}.json"
     if shards := _current(record):
         return shards
@@ -48,7 +50,8 @@ def _current(record: Path) -> ShardSet | None:
     except (FileNotFoundError, ValueError):
         return None
     folder = storage.folder("shards") / known["folder"]
-    if _sizes(folder) == known["sizes"] and _unchanged(known["stamps"]):
+    unchanged = (stamp(path, images_only) == was for path, images_only, was in known["stamps"])
+    if _sizes(folder) == known["sizes"] and all(unchanged):
         return ShardSet(folder)
     return None
 
@@ -56,10 +59,6 @@ def _current(record: Path) -> ShardSet | None:
 def _sizes(folder: Path) -> dict[str, int]:
     patterns = ("*.tar", "*.idx", "*.jsonl", "manifest.json")
     return {path.name: path.stat().st_size for each in patterns for path in folder.glob(each)}
-
-
-def _unchanged(stamps: dict[str, str]) -> bool:
-    return all(stamp(path) == known for path, known in stamps.items())
 
 
 def _build(data: DataConfig, labels: LabelKind, whole: bool, record: Path) -> ShardSet:
@@ -70,17 +69,15 @@ def _build(data: DataConfig, labels: LabelKind, whole: bool, record: Path) -> Sh
     from .pack import pack
     from .summary import draw_sheet
 
-    source = Source(data, labels)
+    source = Source(data, labels, whole)
     scratch = storage.folder("shards") / f".{record.stem}.partial"
     shutil.rmtree(scratch, ignore_errors=True)  # left by a run that was killed
     made = scratch / "set"
     made.mkdir(parents=True)
     try:
-        splits, findings = check(source, whole, scratch)
+        splits, findings = check(source, scratch)
         content = hashlib.sha256(labels.encode())
         shards = {name: pack(made, name, items, content) for name, items in splits.items()}
-        if not _unchanged(source.stamps):
-            raise InputError(f"{source.path} changed while it was being packed. Run this again.")
         manifest: dict[str, Any] = {
             "version": VERSION,
             "hash": content.hexdigest()[:20],
@@ -102,5 +99,6 @@ def _build(data: DataConfig, labels: LabelKind, whole: bool, record: Path) -> Sh
         ) from None
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
-    storage.write_json(record, {"folder": folder.name, "sizes": sizes, "stamps": source.stamps})
+    stamps = [(*watched, value) for watched, value in source.stamps.items()]
+    storage.write_json(record, {"folder": folder.name, "sizes": sizes, "stamps": stamps})
     return ShardSet(folder)

@@ -18,30 +18,31 @@ from sweepkit.sample import SPLITS, Sample
 from .duplicates import Thumbnails
 from .groups import group_keys
 from .images import inspect_all
-from .labels import check_point_counts, make_sample
+from .labels import check_box_faults, check_point_counts, make_sample
 from .pack import Item
 from .split import classes_of, plan_splits
 
 FEW = 5  # validation samples below which a class's score is mostly chance
 
 
-def check(
-    source: Source, whole: bool, scratch: Path
-) -> tuple[dict[str, list[Item]], dict[str, Any]]:
+def check(source: Source, scratch: Path) -> tuple[dict[str, list[Item]], dict[str, Any]]:
     """The samples of each split, and the findings for the manifest."""
+    whole = source.whole
     format_name, entries = read_source(source)
     if source.labels != "table":  # the order of a label file must not change the split
         entries.sort(key=lambda entry: entry.file)
-    entries = _settle_splits(source, entries, whole)
+    entries = _settle_splits(source, entries)
     if source.labels == "points":
         check_point_counts(entries)
     _check_skipped(source, len(entries))
     entries, items = _open(source, entries, scratch)
     _check_skipped(source, len(entries))
+    if source.labels == "boxes":
+        check_box_faults(entries, source.repairs)
 
     samples = [sample for sample, _ in items]
     classes = sorted({label for sample in samples for label in classes_of(sample)})
-    _check_classes(source, classes, whole)
+    _check_classes(source, classes)
     pictures = [picture for _, picture in items if picture]
     contents: list[Hashable] = [
         picture.digest if picture else tuple(sample.row.values()) for sample, picture in items
@@ -86,13 +87,13 @@ def check(
     }
 
 
-def _settle_splits(source: Source, entries: list[Entry], whole: bool) -> list[Entry]:
+def _settle_splits(source: Source, entries: list[Entry]) -> list[Entry]:
     """Leave a split on the entries that keep theirs, and None on those that are to get one."""
     named = {entry.split for entry in entries}
     own = len(named - {None}) > 1 if "train" in named else len(named) > 1 and None in named
-    if whole or source.data.resplit or not own:
+    if source.whole or source.data.resplit or not own:
         for entry in entries:
-            entry.split = "test" if whole else None
+            entry.split = "test" if source.whole else None
         return entries
     kept = []
     for entry in entries:
@@ -146,8 +147,8 @@ def _check_skipped(source: Source, usable: int) -> None:
     )
 
 
-def _check_classes(source: Source, classes: list[str], whole: bool) -> None:
-    if whole or source.labels == "points":
+def _check_classes(source: Source, classes: list[str]) -> None:
+    if source.whole or source.labels == "points":
         return
     if source.labels == "boxes" and not classes:
         raise InputError(f"{source.path}: none of the images has a box that lies inside it.")

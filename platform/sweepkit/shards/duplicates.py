@@ -2,7 +2,8 @@
 
 Two images are near when no cell of their thumbnails differs by much. Judging by the worst cell
 rather than the average tells a copy, which differs a little everywhere, from a fixed camera's next
-visitor, who differs a lot in one place. A k-d tree over coarser thumbnails proposes the pairs.
+visitor, who differs a lot in one place. Images that agree only on average, and in grey, are
+similar: a slight crop or a grey copy, but also that visitor. A k-d tree proposes the pairs.
 """
 
 from collections.abc import Sequence
@@ -11,12 +12,15 @@ import numpy as np
 
 from .images import THUMBNAIL
 
-NEAR = 0.6  # the largest difference in a cell, in standard deviations of the picture
-COPY = 0.25  # below this it is the same photo, rather than a similar one
+# Distances are in standard deviations of the picture. Unrelated photos lie beyond 1.2 in their
+# worst cell and 0.5 on average; re-encoded and resized ones within 0.8 in their worst cell.
+COPY = 0.25  # the same photo
+NEAR = 0.8
+_SIMILAR = 0.4
 _NEIGHBOURS = 8
-_BLOCK = 4096
+_BLOCK = 1024
 
-Pair = tuple[float, int, int]  # distance, and two positions
+Pair = tuple[float, int, int]  # a distance, above NEAR if merely similar, and two positions
 
 
 class Thumbnails:
@@ -40,7 +44,7 @@ class Thumbnails:
             self.mean[rows], self.spread[rows] = mean, spread
 
     def pairs(self, queries: Sequence[int], among: Sequence[int]) -> list[Pair]:
-        """Near pairs of one of `queries` and one of `among`: a few of the nearest for each."""
+        """Similar pairs of one of `queries` and one of `among`: a few of the nearest for each."""
         from scipy.spatial import KDTree
 
         first = {self.keys[index]: index for index in reversed(among)}
@@ -60,11 +64,21 @@ class Thumbnails:
             ours, theirs = ours[ours != theirs], theirs[ours != theirs]
             for start in range(0, len(ours), _BLOCK):
                 a, b = ours[start : start + _BLOCK], theirs[start : start + _BLOCK]
-                difference = self._levelled(a)[:, :, ::step] - self._levelled(b)
-                distance = np.abs(difference).reshape(len(a), -1).max(1)
-                kept = (distance <= NEAR) & (np.abs(self.mean[a] - self.mean[b]) <= self.spread[a])
+                distance = self._distance(a, b, step)
+                kept = np.isfinite(distance)
                 found += zip(*(each[kept].tolist() for each in (distance, a, b)), strict=True)
         return found
+
+    def _distance(self, ours: np.ndarray, theirs: np.ndarray, step: int) -> np.ndarray:
+        first = self._levelled(ours)[:, :, ::step].reshape(len(ours), -1)
+        second = self._levelled(theirs).reshape(len(ours), -1)
+        worst = np.abs(first - second).max(1)
+        greys = [each[:, 0::3] + each[:, 1::3] + each[:, 2::3] for each in (first, second)]
+        greys = [grey / (grey.std(1, keepdims=True) + 0.3) for grey in greys]
+        average = np.sqrt(np.square(greys[0] - greys[1]).mean(1))
+        similar = np.where(average <= _SIMILAR, NEAR + 1 + average, np.inf)
+        alike = np.abs(self.mean[ours] - self.mean[theirs]) <= self.spread[ours]
+        return np.where(alike, np.where(worst <= NEAR, worst, similar), np.inf).round(4)
 
     def _levelled(self, rows: np.ndarray) -> np.ndarray:
         shape = (-1, 1, 1, 1)

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from sweepkit.errors import InputError
 from sweepkit.formats.base import Entry
 
-from .duplicates import Pair
+from .duplicates import NEAR, Pair
 
 
 class Groups:
@@ -45,13 +45,17 @@ def equal_pairs(keys: Iterable[Hashable]) -> list[Pair]:
     ]
 
 
-def scenes(near: Sequence[Pair], strata: Sequence[str]) -> set[int]:
+def joined(count: int, pairs: Iterable[Pair]) -> Groups:
+    groups = Groups(count)
+    for _, first, second in pairs:
+        groups.join(first, second)
+    return groups
+
+
+def scenes(pairs: Sequence[Pair], strata: Sequence[str]) -> set[int]:
     """The samples in chains of near pairs that are too long to be copies of one photo."""
-    chains, totals = Groups(len(strata)), Counter(strata)
-    for _, first, second in near:
-        chains.join(first, second)
-    found = set()
-    for members in chains.members():
+    totals, found = Counter(strata), set()
+    for members in joined(len(strata), (pair for pair in pairs if pair[0] <= NEAR)).members():
         if len(members) > 12:
             stratum, count = Counter(strata[index] for index in members).most_common(1)[0]
             if count > totals[stratum] / 4:
@@ -59,16 +63,21 @@ def scenes(near: Sequence[Pair], strata: Sequence[str]) -> set[int]:
     return found
 
 
-def gather(count: int, bound: Iterable[Pair], near: Sequence[Pair], scene: set[int]) -> Groups:
-    """Groups that hold every `bound` pair, and every `near` one outside of a scene.
+def gather(count: int, bound: Iterable[Pair], pairs: Sequence[Pair], scene: set[int]) -> Groups:
+    """Groups that hold every `bound` pair, and as many of `pairs` as leaves the data divisible.
 
     A fixed camera's frames all resemble each other, and as one group they could not be split. They
     form small groups instead, the closest pairs first, so that a frame still stays with its copy.
+    Pairs that are merely similar count where they stand out, rather than being the rule.
     """
     groups, limit = Groups(count), max(4, len(scene) // 40)
-    for _, first, second in sorted(pair for pair in near if pair[1] in scene):
-        groups.join(first, second, limit)
-    for _, first, second in (*bound, *(pair for pair in near if pair[1] not in scene)):
+    chains, short = joined(count, pairs), min(32, max(4, count // 10))
+    for distance, first, second in sorted(pairs):
+        if distance <= NEAR:
+            groups.join(first, second, limit if first in scene else count)
+        elif chains.size[chains.find(first)] <= short:
+            groups.join(first, second)
+    for _, first, second in bound:
         groups.join(first, second)
     return groups
 

@@ -3,12 +3,14 @@
 import hashlib
 import io
 import warnings
+import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from PIL import ExifTags, Image
 
+from sweepkit.errors import InputError
 from sweepkit.formats.base import Blob
 from sweepkit.portable.images import BadImage, as_seen, decode
 from sweepkit.storage import replacing
@@ -22,6 +24,7 @@ class Picture(NamedTuple):
     """What is known of a decoded image. Its size is the upright one."""
 
     stored: Blob
+    checksum: int  # of the stored bytes
     extension: str
     digest: str  # of the original bytes
     width: int
@@ -47,8 +50,17 @@ def inspect(blob: Blob, scratch: Path | None = None) -> Picture | str:
     digest = hashlib.sha256(content).hexdigest()[:32]
     if extension is None and scratch:
         blob = _encode(image, scratch / f"{digest}.png")
-    thumbnail = _thumbnail(image)
-    return Picture(blob, extension or "png", digest, *image.size, orientation, thumbnail)
+        content = blob.read()
+    facts = (digest, image.width, image.height, orientation, _thumbnail(image))
+    return Picture(blob, zlib.crc32(content), extension or "png", *facts)
+
+
+def stored_bytes(picture: Picture) -> bytes:
+    """The bytes that were found to decode, and no others."""
+    content = picture.stored.read()
+    if zlib.crc32(content) != picture.checksum:
+        raise InputError(f"{picture.stored.path} changed while it was being packed. Try again.")
+    return content
 
 
 def _kept_as(image: Image.Image, content: bytes, orientation: int) -> str | None:

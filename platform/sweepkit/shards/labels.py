@@ -17,6 +17,8 @@ _TURNS = {
     7: (True, True, True),
     8: (True, False, True),
 }
+_SWAPPED = "boxes whose corners were in the wrong order"
+_OUTSIDE = "boxes dropped for lying outside their image"
 
 
 def _same_shape(first: Sequence[float], second: Sequence[float]) -> bool:
@@ -51,6 +53,8 @@ def upright(entry: Entry, picture: Picture, repairs: Counter[str]) -> list[Objec
         return round(x, 2) + 0.0, round(y, 2) + 0.0
 
     def move_box(box: Box) -> Box:
+        if box[2] < box[0] or box[3] < box[1]:
+            repairs[_SWAPPED] += 1
         (x1, y1), (x2, y2) = move(*box[:2]), move(*box[2:])
         return min(x1, x2), min(y1, y2), max(x1, x2), max(y1, y2)
 
@@ -103,12 +107,27 @@ def _clipped(objects: list[Object], size: tuple[int, int], repairs: Counter[str]
         if not _has_area(item.box):
             repairs["boxes dropped for having no area"] += 1
         elif not _has_area(box):
-            repairs["boxes dropped for lying outside their image"] += 1
+            repairs[_OUTSIDE] += 1
         else:
             if box != item.box:
                 repairs["boxes clipped to their image"] += 1
             kept.append(Object(item.label or "object", box))
-    return kept
+    if repeated := len(kept) - len(set(kept)):
+        repairs["boxes dropped for being listed twice"] += repeated
+    return list(dict.fromkeys(kept))
+
+
+def check_box_faults(entries: Sequence[Entry], repairs: Counter[str]) -> None:
+    """A few odd boxes are slips. Many mean that the numbers are not what they are taken for."""
+    total = sum(len(entry.objects) for entry in entries)
+    faulty = repairs[_SWAPPED] + repairs[_OUTSIDE]
+    if faulty > max(3, total / 4):
+        raise InputError(
+            f"{entries[0].origin}: of the source's {total} boxes, {repairs[_SWAPPED]} end before "
+            f"they start and {repairs[_OUTSIDE]} lie outside their image. Check that the numbers "
+            "are in the format's order (corners are x1 y1 x2 y2, not x y width height), and that "
+            "the images were not resized after labelling."
+        )
 
 
 def check_point_counts(entries: Sequence[Entry]) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from sweepkit.sample import Sample
 
-from .images import Picture
+from .images import Picture, stored_bytes
 
 SHARD_BYTES = 256 * 2**20
 _BLOCK = tarfile.BLOCKSIZE
@@ -58,5 +58,5 @@ def _records(path: Path, items: Iterable[Item], content: Any) -> Iterator[dict[s
             listing.write(text + b"\n")
             content.update(f"{path.stem} {picture.digest if picture else ''}".encode() + text)
             key = f"{path.stem}{index:08d}"
-            image = {f"{key}.{picture.extension}": picture.stored.read()} if picture else {}
+            image = {f"{key}.{picture.extension}": stored_bytes(picture)} if picture else {}
             yield image | {f"{key}.json": text}

@@ -9,8 +9,8 @@ from sweepkit.config.schema import DataConfig
 from sweepkit.errors import InputError
 from sweepkit.sample import SPLITS, Sample
 
-from .duplicates import COPY, Thumbnails
-from .groups import equal_pairs, gather, scenes
+from .duplicates import COPY, NEAR, Thumbnails
+from .groups import equal_pairs, gather, joined, scenes
 
 
 @dataclass
@@ -44,7 +44,7 @@ def plan_splits(
     near, bound = (thumbnails.pairs(everyone, everyone), exact) if thumbnails else (exact, [])
     scene = scenes(near, strata)
     close = [pair for pair in near if pair[0] <= COPY and pair[1] not in scene]
-    copies = gather(len(samples), bound, close, set()).members()
+    copies = joined(len(samples), bound + close).members()
     plan = Plan([split or "train" for split in given], [each for each in copies if len(each) > 1])
 
     if None in given:
@@ -56,7 +56,8 @@ def plan_splits(
             )
         shares = {"train": 1 - sum(shares.values())} | {k: v for k, v in shares.items() if v}
         bound = bound + equal_pairs(keys)
-        for pairs in (near, []):  # a handful of similar frames is still to be split
+        # A handful of similar frames is still to be split.
+        for pairs in (near, [pair for pair in near if pair[0] <= NEAR], close, []):
             groups = gather(len(samples), bound, pairs, scene).members()
             groups = [free for each in groups if (free := [i for i in each if given[i] is None])]
             for group, split in _deal(groups, strata, shares, data.seed):
@@ -64,13 +65,14 @@ def plan_splits(
                     plan.splits[index] = split
             if "val" in plan.splits:
                 break
-        else:
+        if "val" not in plan.splits:
             raise InputError(_too_few(given.count(None), len(groups), data))
 
     for position, split in enumerate(SPLITS[1:], 1):
         earlier = [index for index in everyone if plan.splits[index] in SPLITS[:position]]
         if earlier and (own := [index for index in everyone if given[index] == split]):
-            leaked = {pair[1] for pair in thumbnails.pairs(own, earlier)} if thumbnails else set()
+            pairs = thumbnails.pairs(own, earlier) if thumbnails else []
+            leaked = {index for distance, index, _ in pairs if distance <= NEAR}
             for values in (contents, keys):
                 seen = {values[index] for index in earlier} - {None}
                 leaked.update(index for index in own if values[index] in seen)
