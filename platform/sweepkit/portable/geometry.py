@@ -1,5 +1,6 @@
 """Coordinates between an image and the windows cut from it, and overlap between boxes."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,6 +9,10 @@ from .spec import Arrays
 
 # Arrays under these names hold (x, y) pairs, and follow the pixels wherever they go.
 COORDINATES = ("boxes", "points")
+
+TILE_OVERLAP = 0.25  # the least share of a tile's side that it has in common with its neighbour
+TILE_SLACK = 1.5  # a side of up to this many tiles is not cut
+MOST_TILES = 4  # tiles grow until the longer side of an image is at most this many of them
 
 
 def to_input(arrays: Arrays, windows: np.ndarray, size: Sequence[int]) -> Arrays:
@@ -28,6 +33,34 @@ def _move(arrays: Arrays, scale: np.ndarray, offset: np.ndarray) -> Arrays:
             pairs = arrays[name].reshape(len(scale), -1, 2) * scale[:, None] + offset[:, None]
             moved[name] = pairs.reshape(arrays[name].shape).astype(np.float32)
     return moved
+
+
+def tiles(side: int, width: int, height: int) -> np.ndarray:
+    """Integer windows [k, 4] of about `side` pixels that overlap and cover an image."""
+    side = max(side, math.ceil(max(width, height) / MOST_TILES))
+
+    def spans(length: int) -> list[tuple[int, int]]:
+        if length <= side * TILE_SLACK:
+            return [(0, length)]
+        count = 1 + math.ceil((length - side) / (side * (1 - TILE_OVERLAP)))
+        return [(start, start + side) for start in np.linspace(0, length - side, count, dtype=int)]
+
+    grid = [(x1, y1, x2, y2) for y1, y2 in spans(height) for x1, x2 in spans(width)]
+    return np.array(grid, dtype=np.int64)
+
+
+def clear_of_cuts(boxes: np.ndarray, windows: np.ndarray) -> np.ndarray:
+    """bool [k, n]: which of each tile's boxes [k, n, 4] lie away from the edges that cut the image.
+
+    The others may be parts of objects, which a neighbouring tile sees whole.
+    """
+    low, high = windows[:, None, :2], windows[:, None, 2:]
+    # Less than half the overlap, so that an object on the seam is not dropped by both tiles.
+    border = 0.4 * TILE_OVERLAP * (high - low)
+    centres = (boxes[..., :2] + boxes[..., 2:]) / 2
+    after = (centres >= low + border) | (low == 0)
+    before = (centres <= high - border) | (high == high.max(axis=0))
+    return (after & before).all(axis=-1)
 
 
 def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import IO
 import numpy as np
 from PIL import Image, ImageOps
 
+from .geometry import tiles
 from .spec import Spec
 
 MAX_PIXELS = 178_000_000  # just under the size that Pillow itself refuses
@@ -57,6 +58,8 @@ def box_windows(
 
     A window may reach past the image. An object without a box gets the whole image.
     """
+    if spec.tile:
+        return tiles(spec.tile, width, height)
     whole = (0, 0, width, height)
     if spec.windows != "objects" or not boxes:
         return np.array([whole], dtype=np.int64)

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from .geometry import suppress
+from .geometry import clear_of_cuts, suppress, tiles
 from .spec import Arrays, Spec
 
 WEAKEST_BOX = 0.01
+MOST_RIVALS = 3000  # suppression takes memory by the square of the number of boxes
 
 
 def merge(spec: Spec, outputs: Arrays, width: int, height: int) -> Arrays:
@@ -20,7 +21,10 @@ def merge(spec: Spec, outputs: Arrays, width: int, height: int) -> Arrays:
         return outputs
     boxes = outputs["boxes"].reshape(-1, 4).clip(0, np.float32([width, height, width, height]))
     scores, labels = outputs["scores"].reshape(-1), outputs["labels"].reshape(-1)
+    if spec.tile:
+        scores = scores * clear_of_cuts(outputs["boxes"], tiles(spec.tile, width, height)).ravel()
     kept = np.flatnonzero(scores >= WEAKEST_BOX)
+    kept = kept[np.argsort(-scores[kept], kind="stable")[:MOST_RIVALS]]
     kept = kept[suppress(boxes[kept], scores[kept], labels[kept], spec.nms_iou)][: spec.max_boxes]
     return outputs | {"boxes": boxes[kept], "scores": scores[kept], "labels": labels[kept]}
 

@@ -14,13 +14,15 @@ class Spec:
 
     An image is cut into *windows*, and each window, resized to `size`, is one input: the whole
     image; each object's box, enlarged by `margin`; or each of up to `proposals` regions from
-    selective search. A table's model has `columns` instead.
+    selective search. With a `tile`, an image much larger than that many pixels is not taken whole
+    but as overlapping tiles. A table's model has `columns` instead.
     """
 
     classes: list[str] = field(default_factory=list)
     size: list[int] = field(default_factory=list)  # width, height
     grey: bool = False
     windows: Literal["whole", "objects", "proposals"] = "whole"
+    tile: int = 0
     margin: float = 1.0
     proposals: int = 2000
     columns: list[dict[str, Any]] = field(default_factory=list)
