@@ -8,6 +8,7 @@ resize and augmentation. `targets`, `score` and `baseline` see them in pixels of
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from importlib.metadata import entry_points
 from typing import Any, ClassVar
 
@@ -115,6 +116,7 @@ def task_names() -> list[str]:
     return sorted(entry_points(group="sweepkit.tasks").names)
 
 
+@cache
 def find_task(name: str) -> type[Task]:
     for entry in entry_points(group="sweepkit.tasks", name=name):
         return entry.load()

@@ -162,5 +162,7 @@ class Config:
         config = self
         for key, value in values.items():
             section, name = key.split(".")
-            config = replace(config, **{section: replace(getattr(config, section), **{name: value})})
+            config = replace(
+                config, **{section: replace(getattr(config, section), **{name: value})}
+            )
         return config
