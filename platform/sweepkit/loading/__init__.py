@@ -1,0 +1,1 @@
+"""From shards to batches of tensors: examples, decoding and augmentation."""
