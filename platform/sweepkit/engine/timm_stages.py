@@ -1,0 +1,164 @@
+"""timm's models, each cut into the same number of stages."""
+
+import contextlib
+import logging
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from timm import models
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from sweepkit.config.rules import TIMM_STAGES
+from sweepkit.config.schema import ModelConfig
+from sweepkit.errors import InputError, SweepkitError, suggest
+
+Layers = list[nn.Module]
+
+
+def _resnet(net: Any) -> list[Layers]:
+    stem = [net.conv1, net.bn1, net.act1, net.maxpool]
+    return [stem, [net.layer1], [net.layer2], [net.layer3], [net.layer4]]
+
+
+def _vgg(net: Any) -> list[Layers]:
+    ends = [i + 1 for i, layer in enumerate(net.features) if isinstance(layer, nn.MaxPool2d)]
+    return _slices(list(net.features), ends[:-1])
+
+
+def _mobile(net: Any) -> list[Layers]:
+    """MobileNets and EfficientNets: one stage per resolution."""
+    last = [net.conv_head, net.bn2] if hasattr(net, "bn2") else []
+    names = [feature["module"] for feature in net.feature_info[:-1]]
+    ends = [3 + int(name.split(".")[1]) if name.startswith("blocks") else 2 for name in names]
+    return _slices([net.conv_stem, net.bn1, *net.blocks, *last], ends)
+
+
+def _convnext(net: Any) -> list[Layers]:
+    return _slices([net.stem, *net.stages, net.norm_pre], [1, 2, 3, 4])
+
+
+def _vit(net: Any) -> list[Layers]:
+    """The embedding, then the blocks in quarters."""
+    blocks = list(net.blocks)
+    ends = [1 + len(blocks) * quarter // 4 for quarter in range(4)]
+    return _slices([_Remainder(net, "embed"), *blocks, net.norm], ends)
+
+
+def _slices(layers: Layers, ends: Sequence[int]) -> list[Layers]:
+    return [layers[a:b] for a, b in zip([0, *ends], [*ends, len(layers)], strict=True)]
+
+
+FAMILIES: dict[type, Callable[[Any], list[Layers]]] = {
+    models.ResNet: _resnet,
+    models.VGG: _vgg,
+    models.MobileNetV3: _mobile,
+    models.EfficientNet: _mobile,
+    models.ConvNeXt: _convnext,
+    models.VisionTransformer: _vit,
+}
+
+
+class _Remainder(nn.Module):
+    """A step that timm writes as a method of the whole model, with only the parts that it uses."""
+
+    def __init__(self, net: Any, step: str, without: Sequence[nn.Module] = ()) -> None:
+        super().__init__()
+        self.step = step
+        self.net: Any = object.__new__(type(net))
+        self.net.__dict__.update(net.__dict__)
+        taken = {id(module) for layer in without for module in layer.modules()}
+        if step == "embed":
+            names = ["patch_embed", "pos_drop", "norm_pre"]
+        else:
+            self.net._parameters = {}
+            names = [
+                name
+                for name, child in net.named_children()
+                if not any(id(module) in taken for module in child.modules())
+            ]
+        self.net._modules = {name: getattr(net, name) for name in names}
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.step == "embed":
+            return self.net.norm_pre(self.net._pos_embed(self.net.patch_embed(x)))
+        return self.net.forward_head(x, pre_logits=True)[:, :, None, None]
+
+
+class _TokensToMap(nn.Module):
+    def __init__(self, net: Any) -> None:
+        super().__init__()
+        self.skipped, self.grid = net.num_prefix_tokens, net.patch_embed.grid_size
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x[:, self.skipped :].unflatten(1, self.grid).permute(0, 3, 1, 2)
+
+
+class _SkipInit(TorchFunctionMode):
+    """Random values for weights that are about to be loaded cost VGG16 over a second."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if getattr(func, "__module__", None) == "torch.nn.init" or func is Tensor.normal_:
+            return args[0] if args else kwargs["tensor"]
+        return func(*args, **kwargs)
+
+
+def weights_file(model: ModelConfig) -> Path | None:
+    """The file with the starting weights. The hub is asked only if they are not on disk."""
+    architecture = model.name.split(".")[0]
+    if not timm.is_model(architecture):
+        hint = suggest(architecture, [*timm.list_models(), "cnn"])
+        raise InputError(f"model.name={model.name}: timm has no such model. {hint}")
+    if model.weights:
+        if not (path := Path(model.weights).expanduser()).is_file():
+            raise InputError("model.weights: there is no such file.")
+        return path
+    if not model.pretrained:
+        return None
+    tags = timm.list_pretrained(f"{architecture}.*")
+    if not tags or model.name not in (architecture, *tags):
+        hint = suggest(model.name, tags) if tags else "Set model.pretrained=false."
+        raise InputError(f"model.name={model.name}: timm has no such weights. {hint}")
+    repository = str(models.get_pretrained_cfg(model.name).hf_hub_id)  # type: ignore[union-attr]
+    if isinstance(cached := try_to_load_from_cache(repository, "model.safetensors"), str):
+        return Path(cached)
+    try:
+        return Path(hf_hub_download(repository, "model.safetensors"))
+    except Exception as error:  # the hub's client raises its HTTP library's errors as well
+        raise SweepkitError(
+            f"Could not download {repository} from the Hugging Face hub ({type(error).__name__}). "
+            "Check the connection, or give a local file as model.weights."
+        ) from error
+
+
+def cut(model: ModelConfig, size: Sequence[int], load: bool) -> tuple[list[Layers], dict[str, Any]]:
+    """The layers of each stage, and timm's facts about the weights (`mean`, `std`)."""
+    file = weights_file(model) if load else None
+    options: dict[str, Any] = {"num_classes": 0}
+    if models.is_model_in_modules(model.name, ["vision_transformer"]):
+        options["img_size"] = tuple(size[::-1])
+    if file:
+        options["pretrained_cfg_overlay"] = {"file": str(file), "custom_load": False}
+    logging.getLogger("timm").setLevel(logging.ERROR)
+    try:
+        with _SkipInit() if file or not load else contextlib.nullcontext(), torch.no_grad():
+            net: Any = timm.create_model(model.name, pretrained=bool(file), **options)
+    except Exception as error:  # a wrong file fails in safetensors, torch or timm
+        if not model.weights:
+            raise
+        cause = " ".join(str(error).split())[:300]
+        raise InputError(f"model.weights does not hold weights of {model.name}: {cause}") from error
+    stages = FAMILIES[type(net)](net) if type(net) in FAMILIES else []
+    if len(stages) != TIMM_STAGES:
+        families = ", ".join(family.__name__ for family in FAMILIES)
+        raise InputError(f"model.name={model.name}: sweepkit cuts only these families: {families}.")
+    if model.pooled:
+        stages[-1].append(_Remainder(net, "pool", [layer for stage in stages for layer in stage]))
+    elif isinstance(net, models.VisionTransformer):
+        stages[-1].append(_TokensToMap(net))
+    return stages, net.pretrained_cfg

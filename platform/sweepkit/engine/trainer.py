@@ -1,0 +1,157 @@
+"""The training loop, for every task and device."""
+
+import contextlib
+import math
+import time
+from collections.abc import Container
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from sweepkit.config.schema import Config
+from sweepkit.engine import checkpoint, scoring
+from sweepkit.engine.backbone import Network
+from sweepkit.engine.checkpoint import prefixed, under
+from sweepkit.engine.clock import Clock
+from sweepkit.engine.device import Device
+from sweepkit.engine.feed import Feed
+from sweepkit.engine.optimizer import Optimizer, rate
+from sweepkit.engine.workspace import Workspace
+from sweepkit.errors import SweepkitError
+from sweepkit.history import Goal, Progress, Row, best_path
+from sweepkit.task import Tensors
+
+REPORT_SECONDS = 1.0  # a report costs milliseconds, and an epoch may cost no more
+SAVE_SECONDS = 15.0  # the least time between two resumable checkpoints
+SAVE_SHARE = 0.03  # and the most of the time that they may take
+
+
+class Diverged(SweepkitError):
+    """The loss is no longer a number."""
+
+
+class Trainer:
+    """One trial. It goes on from the last checkpoint in `folder`, if there is one."""
+
+    def __init__(self, workspace: Workspace, config: Config, folder: Path, keep: bool = True):
+        self.config, self.folder, self.clock = config, folder, Clock()
+        with self.clock("startup"):
+            self.task = task = workspace.task(config)
+            self.goal = Goal(task.metric, task.metrics[task.metric])
+            self.device = device = Device.for_training(config.train)
+            cut = config.model.frozen
+            self.network = device.place(Network(workspace.backbone(task), task, cut))
+            self.optimizer = Optimizer(self.network, config.train, device)
+            self.train_feed, self.val_feed = (
+                Feed(workspace, task, split, device, self.clock, cut=cut, keep=keep)
+                for split in ("train", "val")
+            )
+            self.history: list[Row] = []
+            self.best: Row | None = None
+            self._best_state: Tensors = {}  # the best epoch's weights and validation outputs
+            self._best_saved = False
+            self._reported = 0
+            self._next_save = time.monotonic() + SAVE_SECONDS
+            # Training is repeatable, so a lost checkpoint costs only time.
+            with contextlib.suppress(FileNotFoundError, checkpoint.Damaged):
+                self._resume()
+
+    def advance(self, pause_at: Container[int] = (), deadline: float = math.inf) -> Progress:
+        """Train until a report is due, an epoch in `pause_at` is done, or the trial ends.
+
+        No epoch starts that would end after `deadline`, a `time.time()`.
+        """
+        report_at = time.monotonic() + REPORT_SECONDS
+        status, reason = self._status(-math.inf, deadline)
+        while status == "running":
+            started = time.time()
+            self.epoch()
+            status, reason = self._status(2 * time.time() - started, deadline)
+            if len(self.history) in pause_at or time.monotonic() >= report_at:
+                break
+        if status != "running" and self.best is None:
+            status, reason = "failed", f"{self.goal.metric} is undefined on the validation split"
+        with self.clock("checkpoints"):
+            self._save_best()
+            if status == "running" and time.monotonic() >= self._next_save:
+                self.save_last()
+        return self.report(status, reason)
+
+    def report(self, status: str, reason: str) -> Progress:
+        rows, self._reported = self.history[self._reported :], len(self.history)
+        return Progress(rows, status, reason, self.clock.figures())
+
+    def _status(self, next_end: float, deadline: float) -> tuple[str, str]:
+        train, done = self.config.train, len(self.history)
+        if done >= train.epochs:
+            return "finished", ""
+        if train.patience and self.best and done - self.best["epoch"] >= train.patience:
+            return "stopped", f"no better in {train.patience} epochs"
+        return ("stopped", "out of time") if next_end > deadline else ("running", "")
+
+    def epoch(self) -> None:
+        epoch = len(self.history)
+        with self.clock("training"):
+            row = {"epoch": epoch + 1, **self.train(epoch)}
+        with self.clock("validation"):
+            outputs, row["val_loss"] = scoring.run(self.network, self.val_feed)
+            if not math.isfinite(row["train_loss"] + row["val_loss"]):
+                raise Diverged(
+                    f"The loss became infinite or NaN in epoch {epoch + 1}. "
+                    f"Try a train.lr below {self.config.train.lr:g}."
+                )
+            examples = self.val_feed.examples
+            scores = self.task.score(examples.predictions(outputs), examples.split.samples)
+        row |= {f"val_{name}": float(value) for name, value in scores.items()}
+        self.history.append(row | {"time": time.time()})
+        if self.goal.best([self.best or row, row]) is row:
+            self.best, self._best_saved = row, False
+            weights = {name: value.clone() for name, value in self.network.state_dict().items()}
+            decoded = {name: torch.from_numpy(value) for name, value in outputs.items()}
+            self._best_state = prefixed("weights", weights) | prefixed("outputs", decoded)
+
+    def train(self, epoch: int, limit: int | None = None) -> Row:
+        """One pass over the training split, or its first `limit` batches."""
+        # Dropout follows from the seed and the epoch, so a resumed trial draws the same masks.
+        torch.manual_seed(
+            int(np.random.default_rng([self.config.train.seed, epoch]).integers(2**62))
+        )
+        self.network.train()
+        sizes, losses, lr = self.train_feed.sizes, [], 0.0
+        for step, (state, targets) in enumerate(self.train_feed.batches(epoch, limit)):
+            with self.device.autocast():
+                outputs = self.network(*state)
+            loss = self.task.loss(outputs, targets)
+            lr = rate(self.config.train, epoch * len(sizes) + step, len(sizes))
+            self.optimizer.step(loss, lr)
+            losses.append(loss.detach())  # read once, at the end: reading waits for the device
+        mean = np.average(torch.stack(losses).tolist(), weights=sizes[:limit])
+        return {"lr": lr, "train_loss": float(mean)}
+
+    def _save_best(self) -> None:
+        if self.best and not self._best_saved:
+            path = best_path(self.folder, self.best["epoch"])
+            checkpoint.save(path, self._best_state, {"epoch": self.best["epoch"]})
+            self._best_saved = True
+            for other in set(self.folder.glob("best-*.safetensors")) - {path}:
+                other.unlink(missing_ok=True)
+
+    def save_last(self) -> None:
+        """Write all that is needed to go on from this epoch."""
+        started = time.monotonic()
+        moments, scaler = self.optimizer.state()
+        tensors = prefixed("last", self.network.state_dict())
+        tensors |= prefixed("best", self._best_state)
+        tensors |= prefixed("optimizer", moments)
+        facts = {"history": self.history, "scaler": scaler}
+        checkpoint.save(self.folder / "last.safetensors", tensors, facts)
+        now = time.monotonic()
+        self._next_save = now + max(SAVE_SECONDS, (now - started) / SAVE_SHARE)
+
+    def _resume(self) -> None:
+        tensors, facts = checkpoint.load(self.folder / "last.safetensors")
+        self.network.load_state_dict(under("last", tensors))
+        self.optimizer.load(under("optimizer", tensors), facts["scaler"])
+        self.history, self._best_state = facts["history"], under("best", tensors)
+        self.best = self.goal.best(self.history)

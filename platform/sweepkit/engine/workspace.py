@@ -1,0 +1,81 @@
+"""What a process keeps from one trial to the next."""
+
+import time
+from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from sweepkit import storage
+from sweepkit.config.schema import Config
+from sweepkit.engine.backbone import Backbone, blank_input, build_backbone, design_of
+from sweepkit.engine.device import Device
+from sweepkit.engine.frozen import Stages, freeze
+from sweepkit.engine.memo import Memo
+from sweepkit.loading.examples import Examples, examples_of
+from sweepkit.shards.reader import ShardSet
+from sweepkit.task import Task, find_task
+
+T = TypeVar("T")
+KEPT = {"fitted": 8, "examples": 8, "backbone": 2, "frozen": 10}  # the latest of each kind
+
+
+@dataclass(frozen=True)
+class Job:
+    """What the trials of one sweep have in common."""
+
+    shards: Path
+    gigabytes: float | None = None
+    started: float = field(default_factory=time.time)
+    cuts: tuple[int, ...] = ()  # every `model.frozen` that its trials may use
+    repeats_epochs: bool = False  # whether other trials will read the same augmented epochs
+    gpu_share: float = 1.0
+
+
+class Workspace:
+    """Nothing in here is changed by training, so no trial can affect the next."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.shards = ShardSet(job.shards)
+        self.memo = Memo(job.gigabytes, job.started, job.gpu_share)
+        self._kept: dict[str, OrderedDict[str, Any]] = {kind: OrderedDict() for kind in KEPT}
+
+    def _keep(self, kind: str, key: Any, make: Callable[[], T]) -> T:
+        kept, name = self._kept[kind], storage.digest(key)
+        if name not in kept:
+            if len(kept) == KEPT[kind]:
+                kept.popitem(last=False)
+            kept[name] = make()
+        kept.move_to_end(name)
+        return kept[name]
+
+    def task(self, config: Config) -> Task:
+        kind, train = find_task(config.task), self.shards.splits["train"]
+        key = (config.task, asdict(config.options))
+        fitted = self._keep("fitted", key, lambda: kind.fit(config, train.samples))
+        return kind(config, self.shards.classes, fitted)
+
+    def examples(self, task: Task, split: str) -> Examples:
+        key = (task.config.task, asdict(task.options), asdict(task.spec()), split)
+        return self._keep(
+            "examples", key, lambda: examples_of(self.shards, split, task, split == "train")
+        )
+
+    def backbone(self, task: Task) -> Backbone:
+        config = task.config
+        key = (design_of(config, task), asdict(replace(config.model, frozen=0)), config.train.seed)
+        return self._keep("backbone", key, lambda: build_backbone(config, task))
+
+    def frozen(self, task: Task, index: int, device: Device) -> Stages:
+        """Stage `index`, ready to run frozen."""
+        backbone = self.backbone(task)
+
+        def make() -> Stages:
+            example = blank_input(task.spec())
+            if index:
+                example = example.float().new_zeros(1, *backbone.shapes[index - 1])
+            return freeze(backbone, index, device, example)
+
+        return self._keep("frozen", (backbone.key, index, str(device)), make)
