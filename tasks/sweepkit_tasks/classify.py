@@ -1,0 +1,96 @@
+"""One class per image."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from sweepkit.config.schema import Config, between, one_of, setting
+from sweepkit.errors import InputError
+from sweepkit.portable.spec import Arrays
+from sweepkit.sample import LabelKind, Sample
+from sweepkit.task import Shape, Task, Tensors
+from sweepkit_tasks.class_metrics import METRICS, class_scores
+
+
+@dataclass(frozen=True)
+class ClassOptions:
+    head: str = setting("pool", one_of("pool", "flatten"))  # how a feature map becomes a vector
+    hidden: list[int] = setting([], between(1))  # dense layers before the output
+    dropout: float = setting(0.0, between(0, 0.99))
+    output: str = setting("softmax", one_of("softmax", "sigmoid"))  # sigmoid: one, for two classes
+    label_smoothing: float = setting(0.0, between(0, 0.99))
+
+
+class Classify(Task):
+    labels: ClassVar[LabelKind] = "classes"
+    metrics = METRICS
+    Options = ClassOptions
+
+    @classmethod
+    def fit(cls, config: Config, train: Sequence[Sample]) -> dict[str, Any]:
+        counts = Counter(sample.label for sample in train)
+        if len(counts) < 2:
+            raise InputError(f"A classifier needs two classes or more; found only {[*counts]}.")
+        return {"counts": dict(counts)}
+
+    @classmethod
+    def unused(cls, config: Config) -> dict[str, str]:
+        flat = config.model.name == "mlp" or (config.model.pooled and config.model.name != "cnn")
+        return {"options.head": "the backbone ends in a vector already"} if flat else {}
+
+    def targets(self, sample: Sample, windows: np.ndarray) -> Arrays:
+        return {"class": np.array([self.class_ids.get(str(sample.label), -100)])}  # -100: no loss
+
+    def head(self, shapes: Sequence[Shape]) -> nn.Module:
+        options, (shape,) = self.options, shapes
+        if options.output == "sigmoid" and len(self.classes) != 2:
+            raise InputError(
+                f"options.output=sigmoid tells two classes apart, and the data has "
+                f"{len(self.classes)}. Set options.output=softmax."
+            )
+        layers: list[nn.Module] = [nn.Flatten()] if len(shape) > 1 else []
+        width = prod(shape)
+        if options.head == "pool" and width > shape[0]:
+            layers.insert(0, nn.AdaptiveAvgPool2d(1))
+            width = shape[0]
+        for units in options.hidden:
+            layers += [nn.Linear(width, units), nn.ReLU()]
+            width = units
+        if options.dropout:
+            layers.append(nn.Dropout(options.dropout))
+        output = nn.Linear(width, 1 if options.output == "sigmoid" else len(self.classes))
+        if self.config.model.name not in ("cnn", "mlp") and not options.hidden:
+            # Random weights here would send noise into pretrained stages in the first steps.
+            nn.init.zeros_(output.weight)
+            nn.init.zeros_(output.bias)
+        return nn.Sequential(*layers, output)
+
+    def _logits(self, outputs: Tensor) -> Tensor:
+        # A softmax over (0, x) is the sigmoid of x, and its cross-entropy the binary one.
+        if self.options.output == "sigmoid":
+            return torch.cat([torch.zeros_like(outputs), outputs], dim=1)
+        return outputs
+
+    def loss(self, outputs: Tensor, targets: Tensors) -> Tensor:
+        smoothing = self.options.label_smoothing
+        return F.cross_entropy(self._logits(outputs), targets["class"], label_smoothing=smoothing)
+
+    def decode(self, outputs: Tensor) -> Tensors:
+        return {"probabilities": self._logits(outputs).softmax(dim=1)}
+
+    def score(self, predictions: Sequence[Arrays], samples: Sequence[Sample]) -> dict[str, float]:
+        ids = dict(self.class_ids)
+        truth = np.array([ids.setdefault(str(sample.label), len(ids)) for sample in samples])
+        return class_scores(np.concatenate([each["probabilities"] for each in predictions]), truth)
+
+    def baseline(self, samples: Sequence[Sample]) -> list[Arrays]:
+        """The majority class."""
+        counts = np.array([[self.fitted["counts"].get(name, 0) for name in self.classes]])
+        return [{"probabilities": counts / counts.sum()}] * len(samples)
