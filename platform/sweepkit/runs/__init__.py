@@ -1,0 +1,1 @@
+"""A training or a sweep from start to end, apart from Ray: its record, winner and progress."""

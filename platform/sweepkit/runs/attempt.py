@@ -1,0 +1,34 @@
+"""A trial as its runner sees it: reports until it ends, and a reason in place of an exception."""
+
+import logging
+import math
+import traceback
+from collections.abc import Container
+from dataclasses import replace
+from pathlib import Path
+
+from sweepkit.config.schema import Config
+from sweepkit.engine.trainer import Trainer
+from sweepkit.engine.workspace import Workspace
+from sweepkit.errors import SweepkitError
+from sweepkit.history import Progress
+from sweepkit.privacy import redact
+
+
+class Attempt:
+    def __init__(self, workspace: Workspace, config: Config, folder: Path) -> None:
+        self.workspace, self.config, self.folder = workspace, config, folder
+        self.trainer: Trainer | None = None
+
+    def advance(self, pause_at: Container[int] = (), deadline: float = math.inf) -> Progress:
+        try:
+            self.trainer = self.trainer or Trainer(self.workspace, self.config, self.folder)
+            return self.trainer.advance(pause_at, deadline)
+        except Exception as error:  # one trial's failure is a result; the sweep goes on
+            reason, exit_code = f"{type(error).__name__}: {error}", 1
+            if isinstance(error, SweepkitError):
+                reason, exit_code = str(error), error.exit_code
+            else:
+                logging.getLogger(__name__).error(redact(traceback.format_exc()))
+            failed = self.trainer.report("failed", "") if self.trainer else Progress([], "failed")
+            return replace(failed, reason=redact(reason), exit_code=exit_code)

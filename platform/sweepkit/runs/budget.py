@@ -1,0 +1,56 @@
+"""How many trials a sweep runs, and for how long.
+
+`sweep.trials` and `sweep.minutes` are limits. A grid without them runs to its end. Any other search
+without them sizes itself: up to AUTOMATIC_TRIALS, as far as they fit in `sweep.target_minutes`.
+Its first trials always run to their end, so large data still gets a fully trained model.
+"""
+
+import math
+from typing import Any
+
+from sweepkit.config import space
+from sweepkit.config.schema import Config
+from sweepkit.runs.ledger import Ledger
+
+AUTOMATIC_TRIALS = 16
+ALWAYS_TRIALS = 2
+UNLIMITED = 100_000
+
+
+def is_automatic(config: Config) -> bool:
+    return not (config.sweep.trials or config.sweep.minutes or space.search_of(config) == "grid")
+
+
+def trial_count(config: Config) -> int:
+    """The most trials that the sweep may run."""
+    wanted = AUTOMATIC_TRIALS if is_automatic(config) else config.sweep.trials or UNLIMITED
+    return int(min(wanted, space.size(config.sweep.space)))
+
+
+def seconds_left(config: Config, ledger: Ledger, number: int) -> float:
+    """How long trial `number` may run from now."""
+    minutes = config.sweep.minutes
+    if is_automatic(config) and number > ALWAYS_TRIALS:
+        minutes = config.sweep.target_minutes
+    return minutes * 60 - ledger.seconds if minutes else math.inf
+
+
+def has_room(config: Config, ledger: Ledger, params: dict[str, Any]) -> bool:
+    """Whether another trial is allowed, and could end in time at the best pace seen so far."""
+    number = len(ledger.trials) + 1
+    timed = [trial for trial in ledger.trials if trial.history]
+    alike = [t for t in timed if t.params.get("model.frozen") == params.get("model.frozen")]
+    paces = [
+        sum(trial.figures.get(f"seconds_{part}", 0) for part in ("training", "validation"))
+        / len(trial.history)
+        for trial in alike or timed
+    ]
+    needed = min(paces, default=0) * params.get("train.epochs", config.train.epochs)
+    return number == 1 or needed < seconds_left(config, ledger, number)
+
+
+def expected_seconds(config: Config, all_trials: float, one_trial: float) -> float:
+    """What is left of an estimate once the budget is applied."""
+    if is_automatic(config):
+        return min(all_trials, max(config.sweep.target_minutes * 60, ALWAYS_TRIALS * one_trial))
+    return min(all_trials, (config.sweep.minutes or math.inf) * 60)

@@ -1,0 +1,82 @@
+"""The ledger's entries as MLflow runs."""
+
+import hashlib
+import inspect
+import subprocess
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import sweepkit
+from sweepkit.config.schema import Config
+from sweepkit.runs.ledger import BUDGET_KEYS, PLACE_KEYS, Ledger, Trial, name_of
+from sweepkit.task import find_task
+from sweepkit.tracking.mirror import PARENT, Run
+
+
+def code_tags(config: Config) -> dict[str, str]:
+    """The release, a hash of the code that ran, and the commit if it runs from a checkout."""
+    package = Path(sweepkit.__file__).parent
+    files = [*sorted(package.rglob("*.py")), Path(inspect.getfile(find_task(config.task)))]
+    source = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+    tags = {"code_version": f"{sweepkit.__version__}+{source[:10]}"}
+    if package.parent.name == "platform" and (package.parents[1] / ".git").exists():
+        head = subprocess.run(["git", "rev-parse", "HEAD"], cwd=package, capture_output=True)
+        tags["mlflow.source.git.commit"] = head.stdout.decode().strip()
+    return tags
+
+
+class Views:
+    def __init__(self, ledger: Ledger, config: Config, data_hash: str, single: bool) -> None:
+        """A `single` training is one run. A sweep is a parent, and a child per trial."""
+        self.ledger, self.config, self.single = ledger, config, single
+        self.tags = code_tags(config) | {"data_hash": data_hash, "mlflow.source.name": "sweepkit"}
+        # Parameters cannot change in MLflow, so they are those that the first command had.
+        self.settings: dict[str, Any] = {
+            key: value
+            for key, value in ledger.facts["config"].items()
+            if value is not None and (key == "data.source" or key not in BUDGET_KEYS + PLACE_KEYS)
+        }
+
+    def trial(self, trial: Trial) -> Run:
+        goal, summary = self.ledger.goal, {}
+        if trial.ended and (best := self.ledger.best_row(trial)):
+            summary = {f"best_val_{goal.metric}": goal.value(best), "best_epoch": best["epoch"]}
+        settings = {k: v for k, v in self.settings.items() if not k.startswith("sweep.")}
+        return Run(
+            key=PARENT if self.single else str(trial.number),
+            name=name_of(self.config) if self.single else trial.name,
+            status="stopped early" if trial.status == "stopped" else trial.status,
+            started=trial.started,
+            ended=trial.ended,
+            params=settings | trial.params,
+            tags=self.tags | {"reason": trial.reason},
+            history=trial.history,
+            summary=summary | (trial.figures if trial.ended else {}),
+        )
+
+    def parent(self, status: str, ended: float | None = None) -> Run:
+        if self.single:
+            run = self.trial(self.ledger.trials[0])
+            run = run if status == "finished" else replace(run, status=status)
+        else:
+            space = {f"space.{key}": axis for key, axis in self.settings["sweep.space"].items()}
+            varying = ("sweep.space", *self.config.sweep.space)
+            params = {key: value for key, value in self.settings.items() if key not in varying}
+            started = self.ledger.facts["started"]
+            run = Run(
+                PARENT, name_of(self.config), status, started, ended, params | space, self.tags
+            )
+        if status != "finished":
+            return run
+        winner = self.ledger.facts["winner"]
+        summary = {f"best_val_{name}": value for name, value in winner["scores"]["val"].items()}
+        summary |= {f"test_{k}": v for k, v in winner["scores"].get("test", {}).items()}
+        for split, scores in winner["baselines"].items():
+            summary[f"baseline_{split}_{self.ledger.goal.metric}"] = scores[self.ledger.goal.metric]
+        return replace(
+            run,
+            tags=run.tags | {"winner": winner["name"], "model": winner["model"]},
+            summary=run.summary | summary | winner["figures"],
+            artifacts={"checkpoint": Path(winner["model"])},
+        )
