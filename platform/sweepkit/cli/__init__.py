@@ -1,0 +1,34 @@
+"""The `sweepkit` command. Commands import their libraries when they run, so --help is instant."""
+
+import signal
+import sys
+
+import typer
+
+from sweepkit.cli import training, using
+from sweepkit.errors import SweepkitError
+from sweepkit.privacy import redact, switch_off_telemetry
+
+app = typer.Typer(
+    help="From labelled files to the best fine-tuned model, with a score you can trust.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+app.add_typer(training.app)
+app.add_typer(using.app)
+
+
+def main() -> None:
+    switch_off_telemetry()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app()
+    except (SweepkitError, OSError) as error:
+        print(f"Error: {redact(str(error))}", file=sys.stderr)
+        sys.exit(getattr(error, "exit_code", 1))
+    except Exception:
+        import traceback
+
+        sys.exit(redact(traceback.format_exc()))

@@ -1,0 +1,1 @@
+"""The search on Ray Tune. No other package imports Ray."""

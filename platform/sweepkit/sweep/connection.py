@@ -1,0 +1,101 @@
+"""Join the cluster at RAY_ADDRESS, or start a private Ray that listens on loopback alone."""
+
+import logging
+import os
+import secrets
+import signal
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from pathlib import Path
+from unittest import mock
+
+from sweepkit.console import console
+from sweepkit.privacy import switch_off_telemetry
+
+TUNE_SETTINGS = {
+    # The ledger and MLflow are the record: Tune need not keep one of its own.
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "86400",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",  # a trial that fails has no score to report
+    "RAY_AIR_NEW_OUTPUT": "0",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+}
+# The API server asks cloud metadata addresses where it runs, even with usage statistics off. The
+# two monitors serve autoscaling and log streaming, which a private Ray has no use for.
+NOT_STARTED = ("start_api_server", "start_monitor", "start_log_monitor")
+
+
+def is_local() -> bool:
+    return os.environ.get("RAY_ADDRESS", "local") in ("", "local")
+
+
+@contextmanager
+def ray_session(log: Path) -> Iterator[Path]:
+    """Ray, with all that it prints sent to `log`. Yields a scratch folder that ends with it."""
+    switch_off_telemetry()
+    settings = dict(TUNE_SETTINGS)
+    if is_local():
+        settings |= {
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": secrets.token_hex(32),
+        }
+    with ExitStack() as stack:
+        stack.enter_context(mock.patch.dict(os.environ, settings))
+        # Short, and so not in SWEEPKIT_HOME: Ray's socket paths must fit in 107 bytes.
+        scratch = stack.enter_context(
+            tempfile.TemporaryDirectory(prefix="sk", dir=_short_tmp(), ignore_cleanup_errors=True)
+        )
+        stack.enter_context(_chatter_to(log))
+        import ray
+
+        stack.callback(ray.shutdown)
+        if threading.current_thread() is threading.main_thread():  # Ray replaces this handler
+            stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
+        if is_local():
+            _start_private(scratch)
+        else:
+            ray.init(log_to_driver=False)
+        yield Path(scratch)
+
+
+def _short_tmp() -> str:
+    return tempfile.gettempdir() if len(tempfile.gettempdir()) < 25 or os.name == "nt" else "/tmp"
+
+
+def _start_private(scratch: str) -> None:
+    import ray
+    from ray._private import ray_constants
+    from ray._private.node import Node
+
+    with ExitStack() as stack:
+        # The variable above is read on import, and the caller may have imported Ray already.
+        stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
+        for method in NOT_STARTED:
+            stack.enter_context(mock.patch.object(Node, method))
+        ray.init(
+            address="local",
+            include_dashboard=False,
+            log_to_driver=False,
+            object_store_memory=100 * 2**20,  # data never passes through it
+            _temp_dir=scratch,
+        )
+
+
+@contextmanager
+def _chatter_to(log: Path) -> Iterator[None]:
+    shown, console.file = console._file, sys.stderr
+    try:
+        with log.open("a", buffering=1) as file, redirect_stdout(file), redirect_stderr(file):
+            handler = logging.StreamHandler(file)
+            loggers = [logging.getLogger(name) for name in ("ray", "ray.tune")]
+            with ExitStack() as stack:
+                for logger in loggers:
+                    stack.enter_context(mock.patch.object(logger, "handlers", [handler]))
+                yield
+    finally:
+        console._file = shown

@@ -1,0 +1,51 @@
+"""A sweep from its config to its result."""
+
+from sweepkit.config import space
+from sweepkit.config.schema import Config
+from sweepkit.console import say
+from sweepkit.engine.workspace import Workspace
+from sweepkit.runs import budget
+from sweepkit.runs.conduct import Result, conduct
+from sweepkit.runs.ledger import Ledger, Trial
+from sweepkit.sweep.connection import ray_session
+from sweepkit.sweep.points import Points
+
+
+def sweep(config: Config) -> Result:
+    space.check_space(config)
+
+    def run_trials(ledger: Ledger, workspace: Workspace) -> None:
+        points, waiting = Points(config, ledger), ledger.unfinished()
+        if not waiting:
+            if (first := points.next()) is None:
+                return  # nothing is left to do, so Ray need not start
+            waiting.append(ledger.add(first))
+
+        def take() -> Trial | None:
+            if waiting:
+                ledger.mark(waiting[0], "running")
+                return waiting.pop(0)
+            return None if (point := points.next()) is None else ledger.add(point)
+
+        log = ledger.folder / "ray.log"
+        say(f"{_plan(config)} Ray's log: {log}")
+        with ray_session(log) as scratch:
+            from sweepkit.sweep.tuning import run_tune  # after the session has set Ray's variables
+
+            run_tune(config, ledger, workspace.job, take, scratch)
+
+    return conduct("sweep", config, space.corners(config), run_trials)
+
+
+def _plan(config: Config) -> str:
+    count, settings = budget.trial_count(config), config.sweep
+    search = f"{space.search_of(config)} search over {', '.join(settings.space) or 'nothing'}"
+    if budget.is_automatic(config):
+        return (
+            f"Up to {count} trials of {search}, in about {settings.target_minutes:g} minutes; "
+            "sweep.trials or sweep.minutes sets another budget."
+        )
+    trials = "Trials" if count == budget.UNLIMITED else f"{count} trials"
+    return f"{trials} of {search}" + (
+        f", for {settings.minutes:g} minutes." if settings.minutes else "."
+    )
