@@ -64,6 +64,10 @@ class Task(ABC):
         """Keys that have no effect under this config, each with the reason."""
         return {}
 
+    def notes(self) -> list[str]:
+        """What the user is told about the data before training starts."""
+        return []
+
     def spec(self) -> Spec:
         """How inputs are made and outputs read."""
         return Spec(classes=self.classes, size=self.config.data.size, grey=self.config.data.grey)

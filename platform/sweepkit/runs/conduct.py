@@ -54,7 +54,8 @@ def prepare(config: Config, candidates: list[Config]) -> Workspace:
     shards = ensure_shards(config.data, find_task(config.task).labels)
     say(summary.brief(shards))
     workspace = Workspace(Job(shards.path, config.cache.gigabytes))
-    workspace.task(config)
+    for note in workspace.task(config).notes():
+        say(note)
     for model in {repr(each.model): each.model for each in candidates}.values():
         if model.name not in OWN_MODELS:
             from sweepkit.engine.timm_stages import weights_file
