@@ -1,5 +1,7 @@
 """The commands, as Python functions. Each imports what it needs, so importing this is instant."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -7,6 +9,9 @@ from sweepkit.privacy import switch_off_telemetry
 
 if TYPE_CHECKING:
     from sweepkit.config.schema import Config
+    from sweepkit.deploy.evaluate import Evaluation
+    from sweepkit.deploy.export import Export
+    from sweepkit.portable.predictor import Predictor
     from sweepkit.runs.conduct import Result
     from sweepkit.runs.dry_run import DryRun
     from sweepkit.shards.reader import ShardSet
@@ -50,3 +55,42 @@ def sweep(config: str | Path, *overrides: str) -> "Result":
     from sweepkit.sweep import run
 
     return run.sweep(loaded)
+
+
+@contextmanager
+def _local(model: str | Path) -> Iterator[Path]:
+    switch_off_telemetry()
+    if str(model).startswith(("models:/", "runs:/", "mlflow-artifacts:/", "file://")):
+        from sweepkit.tracking import registry
+
+        with registry.fetched(str(model)) as folder:
+            yield folder
+    else:
+        yield Path(model).expanduser()
+
+
+def load(model: str | Path) -> "Predictor":
+    """`model` is the path that training printed, an MLflow URI, or an exported folder."""
+    from sweepkit.deploy.models import open_model
+
+    with _local(model) as path:
+        return open_model(path).predictor
+
+
+def evaluate(
+    model: str | Path, source: str | Path, *overrides: str, split: str | None = None
+) -> "Evaluation":
+    """Score a model on all of a labelled source, or on one `split` as training would make it."""
+    from sweepkit.deploy import evaluate, models
+
+    with _local(model) as path:
+        return evaluate.evaluate(models.open_model(path), str(source), overrides, split)
+
+
+def export(model: str | Path, folder: str | Path, samples: Sequence[str | Path] = ()) -> "Export":
+    """Write a folder that runs without PyTorch, checked on `samples` or on validation data."""
+    from sweepkit.deploy import export, models
+
+    with _local(model) as path:
+        trained = models.open_trained(path)
+    return export.export(trained, Path(folder).expanduser(), [Path(each) for each in samples])

@@ -78,7 +78,7 @@ def _describe(result: "Result") -> str:
     lines = {"winner": " ".join([*values, f"at epoch {result.epoch}"])}
     for split, scores in result.scores.items():
         value, baseline = (
-            _number(each[result.metric]) for each in (scores, result.baselines[split])
+            number(each[result.metric]) for each in (scores, result.baselines[split])
         )
         lines[split] = f"{result.metric} {value} (trivial baseline {baseline})"
         if leaked := result.leaks.get(split):
@@ -93,7 +93,7 @@ def _describe(result: "Result") -> str:
     return "\n".join(f"{name:<7} {text}" for name, text in lines.items())
 
 
-def _number(value: float | None) -> str:
+def number(value: float | None) -> str:
     return "undefined" if value is None else f"{value:.4f}"
 
 

@@ -29,13 +29,14 @@ class Decoded(nn.Module):
 class Model:
     task: Task
     network: Network  # whole, in float32 and eval mode
+    shards: str | None = None  # the folder it was trained from, where an export finds samples
 
     @classmethod
     def from_trial(cls, workspace: Workspace, task: Task, trained: Tensors) -> "Model":
         """The backbone's starting weights under those of the part that was trained."""
         network = Network(workspace.backbone(task), task)
         network.load_state_dict(network.state_dict() | trained)
-        return cls(task, network.eval())
+        return cls(task, network.eval(), str(workspace.shards.path))
 
     @classmethod
     def load(cls, path: Path) -> "Model":
@@ -50,9 +51,9 @@ class Model:
         with torch.random.fork_rng(devices=[]):  # loading must not reseed the caller's program
             network = Network(build_backbone(config, task, load=False), task)
         network.load_state_dict(weights)
-        return cls(task, network.eval())
+        return cls(task, network.eval(), facts.get("shards"))
 
     def save(self, path: Path) -> None:
         task = self.task
         facts = {"config": task.config.shown(), "classes": task.classes, "fitted": task.fitted}
-        checkpoint.save(path, self.network.state_dict(), facts)
+        checkpoint.save(path, self.network.state_dict(), facts | {"shards": self.shards})

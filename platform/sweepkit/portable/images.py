@@ -22,12 +22,12 @@ class BadImage(ValueError):
     """The file cannot be decoded; the message says why."""
 
 
-def decode(source: Path | IO[bytes]) -> Image.Image:
+def decode(source: Path | IO[bytes], max_pixels: int = MAX_PIXELS) -> Image.Image:
     """All of a file's first frame, as it is stored."""
     try:
         with Image.open(source, formats=FORMATS) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise ValueError(f"{image.width}x{image.height} is over {MAX_PIXELS:,} pixels")
+            if image.width * image.height > max_pixels:
+                raise ValueError(f"{image.width}x{image.height} is over {max_pixels:,} pixels")
             image.load()
             image.getexif()  # read while the file is open; Pillow keeps the result
             return image
@@ -40,6 +40,9 @@ def decode(source: Path | IO[bytes]) -> Image.Image:
 def as_seen(image: Image.Image) -> Image.Image:
     """The picture a person sees: upright, 8-bit RGB, on white where it is transparent."""
     ImageOps.exif_transpose(image, in_place=True)
+    if image.mode == "F":  # floats from 0 to 1, which `convert` would leave black
+        values = np.nan_to_num(np.asarray(image))
+        image = Image.fromarray(values * 255) if values.max() <= 1 else image
     if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip to white
         image = Image.fromarray((np.asarray(image) >> 8).clip(0, 255).astype(np.uint8))
     if image.has_transparency_data:
@@ -47,8 +50,8 @@ def as_seen(image: Image.Image) -> Image.Image:
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
-def open_image(source: Path | IO[bytes]) -> Image.Image:
-    return as_seen(decode(source))
+def open_image(source: Path | IO[bytes], max_pixels: int = MAX_PIXELS) -> Image.Image:
+    return as_seen(decode(source, max_pixels))
 
 
 def box_windows(

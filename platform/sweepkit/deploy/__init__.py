@@ -1,0 +1,1 @@
+"""Using a trained model: prediction, evaluation, export and serving."""

@@ -1,0 +1,87 @@
+"""`sweepkit evaluate`: a model's scores on labelled data."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from sweepkit.config import layers
+from sweepkit.config.schema import DataConfig
+from sweepkit.config.values import Keys
+from sweepkit.console import say, tracked
+from sweepkit.deploy.models import Opened
+from sweepkit.errors import InputError, suggest
+from sweepkit.portable.predictor import Boxed
+from sweepkit.portable.spec import Spec
+from sweepkit.sample import SPLITS
+from sweepkit.shards.build import ensure_shards
+from sweepkit.shards.reader import Split
+from sweepkit.shards.split import classes_of
+from sweepkit.task import Task
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """An undefined score is None."""
+
+    metric: str
+    value: float | None
+    scores: dict[str, float | None]
+    baselines: dict[str, float | None]
+    samples: int
+    skipped: list[dict[str, str]]  # `file` and `reason`
+    unknown_classes: list[str]  # in the data and not in the model; they count as mistakes
+
+
+def items_of(spec: Spec, split: Split, indices: Sequence[int]) -> Iterator[object]:
+    """Some of a split's samples as a predictor's inputs."""
+    for index in indices:
+        sample = split.samples[index]
+        boxes = [item.box for item in sample.objects if spec.windows == "objects"]
+        yield sample.row if spec.columns else Boxed(split.image(index), boxes)
+
+
+def evaluate(opened: Opened, source: str, overrides: Sequence[str], name: str | None) -> Evaluation:
+    if name not in (None, *SPLITS):
+        raise InputError(f"There is no split named {name!r}. {suggest(name or '', SPLITS)}")
+    task, predictor = opened.task(), opened.predictor
+    shards = ensure_shards(_data(task, source, overrides, bool(name)), task.labels, whole=not name)
+    split, skipped = shards.splits[name or "test"], list(shards.manifest["skipped"])
+    count, samples, predictions = len(split.samples), [], []
+    if not count:
+        raise InputError(f"{source} has no {name} split.")
+    results = predictor.predictions(items_of(predictor.spec, split, range(count)))
+    for sample, result in zip(split.samples, tracked(results, "Scoring", count), strict=True):
+        if isinstance(result, str):
+            skipped.append({"file": sample.file, "reason": result})
+        else:
+            samples.append(sample)
+            predictions.append(result)
+    if not samples:
+        raise InputError(f"{skipped[-1]['file']}: {skipped[-1]['reason']}.")
+    for each in skipped[-5:]:
+        say(f"Skipped {each['file']}: {each['reason']}", "yellow")
+    present = {label for sample in samples for label in classes_of(sample)}
+    unknown = [] if task.labels == "points" else sorted(present - set(task.classes))
+    scores, baselines = (
+        {k: float(v) if math.isfinite(v) else None for k, v in task.score(each, samples).items()}
+        for each in (predictions, task.baseline(samples))
+    )
+    metric = task.metric
+    return Evaluation(metric, scores[metric], scores, baselines, len(samples), skipped, unknown)
+
+
+def _data(task: Task, source: str, overrides: Sequence[str], as_trained: bool) -> DataConfig:
+    """A table's columns are read as they were in training."""
+    config = task.config
+    data = replace(config.data, source=source, images=None)
+    if not as_trained:
+        text = [column["name"] for column in task.spec().columns if "values" in column]
+        target = data.target if task.labels == "table" else None
+        data = DataConfig(source=source, target=target, categorical=text)
+    keys, config = Keys(type(config.options)), replace(config, data=data)
+    for key, value in map(layers.split_override, overrides):
+        if not key.startswith("data.") or key in ("data.size", "data.grey"):
+            raise InputError(f"{key} belongs to the model. Only keys that find data can be set.")
+        (setting,) = layers.read_override(key, value, keys.type_of(key) is str)
+        config = config.with_values({key: keys.convert(key, setting.raw)})
+    return config.data

@@ -1,0 +1,77 @@
+"""Open a model: a trained one with PyTorch, or an exported one without it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from sweepkit.errors import InputError
+from sweepkit.portable import exported
+from sweepkit.portable.predictor import Predictor
+from sweepkit.portable.spec import Arrays
+
+if TYPE_CHECKING:
+    from sweepkit.engine.model import Model
+    from sweepkit.task import Task
+
+WEIGHTS = "model.safetensors"
+GPU_BATCHES = 4  # times the size of a CPU's
+
+
+@dataclass(frozen=True)
+class Opened:
+    predictor: Predictor
+    task: Callable[[], "Task"]  # a call, since a task imports PyTorch
+
+
+def open_model(path: Path) -> Opened:
+    if not (path / exported.FACTS).exists():
+        model = open_trained(path)
+        return Opened(with_torch(model), lambda: model.task)
+
+    def task() -> "Task":
+        from sweepkit.config.load import restore
+        from sweepkit.task import find_task
+
+        facts = exported.read_facts(path)
+        config = restore(facts["config"])
+        return find_task(config.task)(config, facts["classes"], facts["fitted"])
+
+    try:
+        return Opened(exported.load(path), task)
+    except exported.BadExport as error:
+        raise InputError(str(error)) from None
+
+
+def open_trained(path: Path) -> "Model":
+    file = path / WEIGHTS if path.is_dir() else path
+    if (path / exported.FACTS).exists():
+        raise InputError(f"{path} is an export already. Give the `model` that training printed.")
+    if not file.is_file():
+        raise InputError(
+            f"{path} is no model. Give the `model` that training printed, an MLflow URI such as "
+            "models:/NAME@best, or an exported folder."
+        )
+    from sweepkit.engine.model import Model
+
+    return Model.load(file)
+
+
+def with_torch(model: "Model", gpu: bool = True) -> Predictor:
+    """In float32, so that an answer does not depend on the other inputs in its batch."""
+    import torch
+
+    from sweepkit.engine.device import Device
+    from sweepkit.engine.model import Decoded
+
+    device = Device(torch.device("cuda" if gpu and torch.cuda.is_available() else "cpu"), "fp32")
+    decoded = device.place(Decoded(model).eval())
+
+    @torch.inference_mode()
+    def network(inputs: np.ndarray) -> Arrays:
+        outputs = decoded(torch.from_numpy(inputs).to(device.torch))
+        return {name: values.cpu().numpy() for name, values in outputs.items()}
+
+    return Predictor(model.task.spec(), network, GPU_BATCHES if device.on_gpu else 1)

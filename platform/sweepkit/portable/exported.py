@@ -1,0 +1,56 @@
+"""An exported folder, run with onnxruntime."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .predictor import Predictor
+from .spec import Arrays, Spec
+
+VERSION = 1
+FACTS, NETWORK = "model.json", "model.onnx"
+
+
+class BadExport(ValueError):
+    """The folder cannot be loaded; the message says why."""
+
+
+def read_facts(folder: Path) -> dict[str, Any]:
+    path = folder / FACTS
+    try:
+        facts = json.loads(path.read_bytes())
+        version = facts["version"]
+    except (OSError, ValueError, KeyError, TypeError):
+        raise BadExport(f"{path} is missing or damaged.") from None
+    if version != VERSION:
+        raise BadExport(
+            f"{path} has format version {version}, and this code reads version {VERSION}. "
+            "Upgrade sweepkit, or use the predictor in that folder."
+        )
+    return facts
+
+
+def load(folder: str | Path = Path(__file__).parents[1]) -> Predictor:
+    """The predictor of an exported folder; by default, of the one that holds this code."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # else onnxruntime reports its use to its maker
+    import onnxruntime
+
+    spec, path = Spec(**read_facts(Path(folder))["spec"]), Path(folder) / NETWORK
+    options = onnxruntime.SessionOptions()
+    # Threads that spin between batches take the cores that decode the next one.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    available = onnxruntime.get_available_providers()
+    providers = [p for p in ("CUDAExecutionProvider", "CPUExecutionProvider") if p in available]
+    try:
+        session = onnxruntime.InferenceSession(path, options, providers)
+    except Exception as error:  # its errors share no other base class
+        raise BadExport(f"{path} cannot be loaded: {error}") from error
+    names = [output.name for output in session.get_outputs()]
+
+    def network(inputs: np.ndarray) -> Arrays:
+        return dict(zip(names, session.run(names, {"inputs": inputs}), strict=True))
+
+    return Predictor(spec, network)
