@@ -13,7 +13,7 @@ from .text import lines, number
 
 def read(source: Source, files: list[Path]) -> Iterator[Entry]:
     for path in files:
-        (where, first), *rest = list(lines(path)) or [(str(path), "")]
+        (where, first), *rest = list(lines(path)) or [(str(path), "0")]
         count = number(first, f"{where}, the number of points")
         # A row is: path, type, x and y as fractions, and then three or six more columns.
         rows = [(place, line.split()) for place, line in rest]

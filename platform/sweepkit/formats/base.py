@@ -1,5 +1,6 @@
 """What a label format implements, and what it yields."""
 
+import errno
 import functools
 import re
 from collections.abc import Callable, Iterable
@@ -12,6 +13,8 @@ from sweepkit.sample import Cell, LabelKind, Object
 if TYPE_CHECKING:
     from .source import Source
 
+MAX_BYTES = 2**30  # of any one file: twice the labels of COCO's training set
+
 
 class Blob(NamedTuple):
     """Where an image's bytes are: a whole file, or a range of one."""
@@ -21,9 +24,12 @@ class Blob(NamedTuple):
     size: int = -1
 
     def read(self) -> bytes:
-        with open(self.path, "rb") as file:  # noqa: PTH123
+        with open(self.path, "rb", buffering=0) as file:  # noqa: PTH123
+            size = file.seek(0, 2) if self.size < 0 else self.size
+            if size > MAX_BYTES:
+                raise OSError(errno.EFBIG, f"the file is over {MAX_BYTES:,} bytes")
             file.seek(self.offset)
-            return file.read(self.size)
+            return file.read(size)
 
 
 @dataclass(slots=True)

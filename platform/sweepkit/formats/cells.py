@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Collection, Iterable
 
 from sweepkit.errors import InputError
@@ -17,6 +18,7 @@ _WRITTEN = {
     ",": re.compile(r"[-+]?((\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?|,\d+)" + _TAIL, re.ASCII),
 }
 _DECORATION = re.compile(r"[$€£¥%]|(?<=\d)[\s'’](?=\d{3})")  # noqa: RUF001
+_ACCOUNTING = re.compile(r"^(?:\(([\d.,]+)\)|([\d.,]+)-)$")  # ways to write a negative number
 _CODE = re.compile(r"0\d+")
 
 
@@ -28,7 +30,8 @@ def class_name(text: str) -> str:
 def _bare(text: str) -> str:
     if text.isascii() and text.replace(".", "").isdigit():
         return text
-    return _DECORATION.sub("", text.replace("\N{MINUS SIGN}", "-")).strip()
+    text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
+    return _ACCOUNTING.sub(r"-\1\2", _DECORATION.sub("", text).strip())
 
 
 def _marks(values: Iterable[str]) -> set[str]:
@@ -85,6 +88,12 @@ def numbers(grid: Grid, index: int) -> list[float | None]:
     return [values[text] for text in grid.column(index)]
 
 
+def loosely(grid: Grid, index: int) -> list[Cell]:
+    """Each cell as a number if it is one, so that an odd cell concerns its own row alone."""
+    values, _ = _parsed(grid, index)
+    return [values.get(text, text) for text in grid.column(index)]
+
+
 def typed(grid: Grid, index: int, as_text: bool = False) -> list[Cell]:
     """A column of numbers if that is what it holds, and otherwise of text."""
     column = grid.column(index)
@@ -97,12 +106,10 @@ def typed(grid: Grid, index: int, as_text: bool = False) -> list[Cell]:
         if not odd and not coded:
             return [values[text] for text in column]
         # A slip in a column of measurements must not turn each of them into a category.
-        distinct = len(values) - (None in values.values())
-        if (
-            odd
-            and distinct > 10
-            and sum(text in odd for text in column) <= max(1, len(column) / 20)
-        ):
+        found = {value for value in values.values() if value is not None}
+        measured = len(found) > (2 if any(value % 1 for value in found) else 10)
+        few = len(odd) <= 2 or sum(text in odd for text in column) <= len(column) / 20
+        if odd and measured and few:
             fix = (
                 f"Correct it, or set data.categorical=[{grid.names[index]}] if the column is text."
             )

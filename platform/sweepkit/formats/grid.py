@@ -13,8 +13,8 @@ from typing import Any
 
 from sweepkit.errors import InputError
 
-from .base import split_named
-from .text import MAX_BYTES, checked, head, read_text
+from .base import MAX_BYTES, split_named
+from .text import checked, head, read_text
 from .tree import PICTURES, plain, suffix
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
@@ -117,7 +117,7 @@ def _header_position(rows: list[Row]) -> int:
     for index, (_, cells) in enumerate(rows):
         comment = cells[0].startswith("#") and filled[index] != usual
         unnamed_index = not cells[0] and len(cells) > 1
-        if not comment and filled[index] + unnamed_index >= usual:
+        if not comment and filled[index] + unnamed_index >= min(usual, max(3, usual // 2 + 1)):
             return index
     return 0
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sweepkit.errors import InputError, suggest
@@ -41,7 +41,7 @@ def _columns(grid: Grid, choices: tuple[str, ...]) -> list[int]:
     return []
 
 
-def _file_column(grid: Grid) -> int | None:
+def file_column(grid: Grid) -> int | None:
     pictures = [
         index
         for index in range(len(grid.names))
@@ -87,7 +87,7 @@ def _boxes(grid: Grid, columns: list[int], style: str) -> list[Box | None]:
     return boxes
 
 
-def _point_columns(grid: Grid, taken: list[int | None]) -> list[tuple[int, int]]:
+def _point_columns(grid: Grid, taken: list[int | None]) -> dict[str, tuple[int, int]]:
     """Pairs of columns by their names, or failing that, in their order: x, y, x, y."""
     free = [index for index in range(len(grid.names)) if index not in taken]
     axes: dict[str, dict[str, int]] = {}
@@ -96,11 +96,13 @@ def _point_columns(grid: Grid, taken: list[int | None]) -> list[tuple[int, int]]
             axis = match[1] or match[4] or match[5]
             point = key(name[1:] if match[1] else name[:-1])
             axes.setdefault(point, {})[axis.lower()] = index
-    if pairs := [(each["x"], each["y"]) for each in axes.values() if len(each) == 2]:
-        return pairs
+    if pairs := {point: (each["x"], each["y"]) for point, each in axes.items() if len(each) == 2}:
+        numbered = all(map(str.isdecimal, pairs))
+        return {point: pairs[point] for point in sorted(pairs, key=int)} if numbered else pairs
     free = [index for index in free if re.fullmatch(r"(column |\D{0,8})\d+", grid.names[index])]
     free = free[len(free) % 2 :] if grid.has_header and free[:1] == [0] else free  # a row index
-    return [] if len(free) % 2 else list(zip(free[::2], free[1::2], strict=True))
+    count = 0 if len(free) % 2 else len(free) // 2
+    return {str(point): (free[2 * point], free[2 * point + 1]) for point in range(count)}
 
 
 @dataclass(frozen=True)
@@ -113,12 +115,12 @@ class _Layout:
     box: list[int]
     style: str
     size: list[int]
-    points: list[tuple[int, int]]
+    points: dict[str, tuple[int, int]]
 
 
 def _layout(source: Source, grid: Grid) -> _Layout | None:
     """None if the table does not label images for this task."""
-    if (file := _file_column(grid)) is None:
+    if (file := file_column(grid)) is None:
         return None
     split = grid.split_column()
     box, style = _box_columns(grid)
@@ -130,7 +132,7 @@ def _layout(source: Source, grid: Grid) -> _Layout | None:
     size = [] if set(size) & set(box) else size
     label = _class_column(source, grid, [file, split])
     taken = [file, split, label, *box, *size]
-    points = _point_columns(grid, taken) if source.labels == "points" else []
+    points = _point_columns(grid, taken) if source.labels == "points" else {}
     if source.labels == "classes" and label is None:
         free = [index for index in range(len(grid.names)) if index not in taken]
         free = free[1:] if len(free) == 2 and grid.names[free[0]] == "column 1" else free
@@ -147,13 +149,13 @@ def find(source: Source) -> list[Path]:
         return [
             path
             for path in files
-            if not source.locate(str(path.with_suffix("")), path) or _fits(source, path)
+            if not source.locate(str(path.with_suffix("")), path) or fits(source, path)
         ]
     files = [path for path in source.files(*SUFFIXES) if "submission" not in path.name.lower()]
-    return [path for path in files if _fits(source, path)]
+    return [path for path in files if fits(source, path)]
 
 
-def _fits(source: Source, path: Path) -> bool:
+def fits(source: Source, path: Path) -> bool:
     try:
         return _layout(source, read_grid(path, sample=True)) is not None
     except InputError:
@@ -161,6 +163,7 @@ def _fits(source: Source, path: Path) -> bool:
 
 
 def read(source: Source, files: list[Path]) -> Iterator[Entry]:
+    order: list[str] = []
     for path in files:
         grid = read_grid(path)
         if (layout := _layout(source, grid)) is None:
@@ -168,6 +171,9 @@ def read(source: Source, files: list[Path]) -> Iterator[Entry]:
                 f"{path} needs a column of image files and {_NEEDS[source.labels]}. "
                 f"Its columns are: {', '.join(grid.names[:12])}."
             )
+        order = order or list(layout.points)
+        if set(order) == layout.points.keys():  # a second file may have them in another order
+            layout = replace(layout, points={point: layout.points[point] for point in order})
         yield from _entries(source, grid, layout)
 
 
@@ -185,7 +191,8 @@ def _points(grid: Grid, x: int, y: int) -> list[Point | None]:
 
 def _entries(source: Source, grid: Grid, layout: _Layout) -> Iterator[Entry]:
     boxes = _boxes(grid, layout.box, layout.style) if layout.box else [None] * len(grid.rows)
-    points = [_points(grid, x, y) for x, y in layout.points]
+    points = [_points(grid, x, y) for x, y in layout.points.values()]
+    sizes = [numbers(grid, index) for index in layout.size]
     largest = max((max(each) for column in (boxes, *points) for each in column if each), default=2)
     entries: dict[object, Entry] = {}
     for at, (line, cells) in enumerate(grid.rows):
@@ -196,12 +203,12 @@ def _entries(source: Source, grid: Grid, layout: _Layout) -> Iterator[Entry]:
             continue
         stated = {
             "split": None if layout.split is None else split_named(cells[layout.split]),
-            "size": declared_size(*(cells[i] for i in layout.size)) if layout.size else None,
+            "size": declared_size(sizes[0][at], sizes[1][at]) if sizes else None,
             "fractions": largest <= 1.5,
         }
         # A bare name may be in the folder of every class.
-        inside = name and "/" not in file and source.has_folder(name) and f"{name}/{file}"
-        file = inside if inside and source.locate(inside, grid.path) else file
+        if source.labels == "classes" and name and "/" not in file and source.has_folder(name):
+            file = f"{name}/{file}" if source.locate(f"{name}/{file}", grid.path) else file
         entry = source.entry(file, grid.path, **stated)
         if source.labels != "classes":
             entry = entries.setdefault((entry.image or entry.file, entry.split), entry)

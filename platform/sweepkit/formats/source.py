@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from functools import cached_property
 from pathlib import Path
@@ -131,7 +132,7 @@ class Source:
 
     def has_folder(self, name: str) -> bool:
         """Whether images lie in a folder of this name."""
-        return name.lower() in self._index(self.image_root).folders
+        return _folded(name) in self._index(self.image_root).folders
 
     def _index(self, folder: Path) -> "_Index":
         if folder not in self._indexes:
@@ -167,7 +168,7 @@ class _Index:
         self.by_name: dict[str, list[str]] = defaultdict(list)
         self.by_folder: dict[tuple[str, str], list[str]] = defaultdict(list)
         for path in paths:
-            *_, folder, name = _parts(path.lower())
+            *_, folder, name = _parts(_folded(path))
             for key in (name, name.rpartition(".")[0]):
                 self.by_name[key].append(path)
                 self.by_folder[folder, key].append(path)
@@ -181,7 +182,7 @@ class _Index:
 
     def best(self, name: str, label_file: Path, split: str | None) -> list[str]:
         """The images that fit `name` best; several if it is ambiguous."""
-        *_, folder, last = ["", *name.lower().split("/")]
+        *_, folder, last = ["", *_folded(name).split("/")]
         keys = [last, last.rpartition(".")[0]] if suffix(last) in PICTURES else [last]
         found: list[str] = []
         for key in keys:
@@ -213,6 +214,10 @@ class _Index:
             wanted[-1] in (parts[-1], parts[-1].rpartition(".")[0]),
             bool(_IMAGE_FOLDER.fullmatch(parts[-2])),  # rather than the masks of the same name
         )
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).lower()
 
 
 def _parts(path: str) -> list[str]:

@@ -9,7 +9,7 @@ from sweepkit.errors import InputError, suggest
 from sweepkit.sample import Cell
 
 from .base import Entry, Format, split_named, split_of
-from .cells import MISSING, class_name, typed
+from .cells import MISSING, class_name, loosely, typed
 from .grid import SUFFIXES, Grid, key, read_grid
 from .source import Source
 
@@ -19,7 +19,10 @@ _ROW_NAME = re.compile(r"(id|index|idx|row|rowid|no|nr|unnamed\d+)")
 def read_rows(path: Path, text_columns: Collection[str] = ()) -> list[tuple[int, dict[str, Cell]]]:
     """The line number and cells of every row. The `text_columns` stay text, as typed."""
     grid = read_grid(path)
-    columns = [typed(grid, at, name in text_columns) for at, name in enumerate(grid.names)]
+    columns = [
+        typed(grid, at, True) if name in text_columns else loosely(grid, at)
+        for at, name in enumerate(grid.names)
+    ]
     return [
         (line, dict(zip(grid.names, cells, strict=True)))
         for (line, _), *cells in zip(grid.rows, *columns, strict=True)
@@ -94,6 +97,12 @@ def _target(source: Source, grid: Grid) -> str:
         return _known(grid, "data.target", [source.data.target])[0]
     split = grid.split_column()
     name = [name for index, name in enumerate(grid.names) if index != split][-1]
+    stated = grid.named("label", "target")
+    if stated is not None and key(name) not in ("label", "target", "class", "y"):
+        raise InputError(
+            f"{grid.path} ends with the column {name!r}, but also has {grid.names[stated]!r}. "
+            f"Say which holds the classes, as in data.target={grid.names[stated]}."
+        )
     source.notes.append(f"The classes come from the column {name!r}; data.target names another.")
     return name
 
@@ -116,7 +125,8 @@ def _inputs(source: Source, grid: Grid, others: set[str]) -> list[str]:
         named = _ROW_NAME.fullmatch(key(name)) or re.search(r"([ _]id|[a-z]I[dD]|[ _]ID)$", name)
         unnamed = grid.has_header and name == "column 1"
         unique = (named or unnamed) and len(set(column)) == len(column) > 1
-        if unique and not source.whole and name not in source.data.categorical:
+        # A few rows to score may differ in a column that the model does use.
+        if unique and (unnamed or not source.whole) and name not in source.data.categorical:
             source.notes.append(f"The column {name!r} names the rows, and is no input.")
         else:
             inputs.append(name)

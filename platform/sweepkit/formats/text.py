@@ -11,9 +11,8 @@ from defusedxml import DefusedXmlException, ElementTree
 
 from sweepkit.errors import InputError
 
+from .base import MAX_BYTES
 from .tree import MAX_DEPTH
-
-MAX_BYTES = 2**30  # twice the labels of COCO's training set
 
 
 def checked(path: Path) -> Path:

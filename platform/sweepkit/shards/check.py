@@ -18,7 +18,7 @@ from sweepkit.sample import SPLITS, Sample
 from .duplicates import Thumbnails
 from .groups import group_keys
 from .images import inspect_all
-from .labels import check_box_faults, check_point_counts, make_sample
+from .labels import check_box_faults, check_point_counts, make_sample, unify_classes
 from .pack import Item
 from .split import classes_of, plan_splits
 
@@ -32,6 +32,7 @@ def check(source: Source, scratch: Path) -> tuple[dict[str, list[Item]], dict[st
     if source.labels != "table":  # the order of a label file must not change the split
         entries.sort(key=lambda entry: entry.file)
     entries = _settle_splits(source, entries)
+    unify_classes(entries, source.notes)
     if source.labels == "points":
         check_point_counts(entries)
     _check_skipped(source, len(entries))
@@ -92,6 +93,8 @@ def _settle_splits(source: Source, entries: list[Entry]) -> list[Entry]:
     named = {entry.split for entry in entries}
     own = len(named - {None}) > 1 if "train" in named else len(named) > 1 and None in named
     if source.whole or source.data.resplit or not own:
+        if len(named) > 1 and not (own or source.whole):
+            source.notes.append("The source names no training split, so a new split was made.")
         for entry in entries:
             entry.split = "test" if source.whole else None
         return entries
@@ -182,7 +185,6 @@ def _copy_notes(copies: list[list[int]], conflicts: list[list[str]]) -> list[str
 
 
 def _class_notes(classes: list[str], tally: dict[str, Counter[str]]) -> list[str]:
-    spellings = Counter(name.casefold() for name in classes)
     findings = {
         "Classes with no training samples, which cannot be learnt": [
             name for name in classes if not tally["train"][name]
@@ -190,9 +192,6 @@ def _class_notes(classes: list[str], tally: dict[str, Counter[str]]) -> list[str
         "Classes with no validation samples": [name for name in classes if not tally["val"][name]],
         f"Classes too small to score, with under {FEW} validation samples": [
             name for name in classes if 0 < tally["val"][name] < FEW
-        ],
-        "Classes that differ only in capitals, and are kept apart": [
-            name for name in classes if spellings[name.casefold()] > 1
         ],
     }
     return [f"{finding}: {_some(names)}." for finding, names in findings.items() if names]

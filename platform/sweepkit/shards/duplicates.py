@@ -17,6 +17,7 @@ from .images import THUMBNAIL
 COPY = 0.25  # the same photo
 NEAR = 0.8
 _SIMILAR = 0.4
+_GREY = np.array([77, 150, 29], np.float32) / 256
 _NEIGHBOURS = 8
 _BLOCK = 1024
 
@@ -33,14 +34,15 @@ class Thumbnails:
         for start in range(0, len(thumbnails), _BLOCK):
             rows = slice(start, start + _BLOCK)
             block = self.pixels[rows].reshape(-1, THUMBNAIL**2 * 3).astype(np.float64)
-            # Sums of integers are exact, so every machine finds the same pairs.
             mean = block.mean(1)
             variance = np.einsum("ij,ij->i", block, block) / block.shape[1] - mean**2
             # The floor keeps a blank picture's noise from being stretched into structure.
             spread = np.sqrt(variance.clip(0)) + 8
-            cells = block.reshape(-1, 4, THUMBNAIL // 4, 4, THUMBNAIL // 4 * 3).sum(2).mean(3)
-            cells /= THUMBNAIL // 4
-            self.coarse[rows] = (cells - mean[:, None, None]) / spread[:, None, None]
+            side = THUMBNAIL // 4
+            grey = (block.reshape(-1, 3) @ _GREY).reshape(-1, 4, side, 4, side)
+            cells = grey.sum((2, 4)) / side**2
+            cells -= cells.mean((1, 2), keepdims=True)
+            self.coarse[rows] = cells / (cells.std((1, 2), keepdims=True) + 16)
             self.mean[rows], self.spread[rows] = mean, spread
 
     def pairs(self, queries: Sequence[int], among: Sequence[int]) -> list[Pair]:
@@ -73,8 +75,8 @@ class Thumbnails:
         first = self._levelled(ours)[:, :, ::step].reshape(len(ours), -1)
         second = self._levelled(theirs).reshape(len(ours), -1)
         worst = np.abs(first - second).max(1)
-        greys = [each[:, 0::3] + each[:, 1::3] + each[:, 2::3] for each in (first, second)]
-        greys = [grey / (grey.std(1, keepdims=True) + 0.3) for grey in greys]
+        greys = [(each.reshape(-1, 3) @ _GREY).reshape(len(ours), -1) for each in (first, second)]
+        greys = [(g - g.mean(1, keepdims=True)) / (g.std(1, keepdims=True) + 0.1) for g in greys]
         average = np.sqrt(np.square(greys[0] - greys[1]).mean(1))
         similar = np.where(average <= _SIMILAR, NEAR + 1 + average, np.inf)
         alike = np.abs(self.mean[ours] - self.mean[theirs]) <= self.spread[ours]

@@ -56,9 +56,9 @@ def scenes(pairs: Sequence[Pair], strata: Sequence[str]) -> set[int]:
     """The samples in chains of near pairs that are too long to be copies of one photo."""
     totals, found = Counter(strata), set()
     for members in joined(len(strata), (pair for pair in pairs if pair[0] <= NEAR)).members():
-        if len(members) > 12:
+        if len(members) > 4:
             stratum, count = Counter(strata[index] for index in members).most_common(1)[0]
-            if count > totals[stratum] / 4:
+            if count > totals[stratum] * (0.25 if len(members) > 12 else 0.8):
                 found.update(members)
     return found
 

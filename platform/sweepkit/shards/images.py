@@ -15,7 +15,6 @@ from sweepkit.formats.base import Blob
 from sweepkit.portable.images import BadImage, as_seen, decode
 from sweepkit.storage import replacing
 
-MAX_BYTES = 2**30
 THUMBNAIL = 16
 _MANY = 3000  # from here on, worker processes repay their start
 
@@ -36,8 +35,6 @@ class Picture(NamedTuple):
 def inspect(blob: Blob, scratch: Path | None = None) -> Picture | str:
     """The picture, or why there is none. One that needs new bytes gets them in `scratch`."""
     try:
-        if (blob.size if blob.size >= 0 else Path(blob.path).stat().st_size) > MAX_BYTES:
-            return f"unreadable image: the file is over {MAX_BYTES:,} bytes"
         content = blob.read()
         image = decode(io.BytesIO(content))
         orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
@@ -69,8 +66,8 @@ def _kept_as(image: Image.Image, content: bytes, orientation: int) -> str | None
         return None
     if image.format == "PNG":
         plain = content[24] == 8 and not getattr(image, "is_animated", False)  # the bit depth
-        return "png" if plain and orientation == 1 else None
-    if image.format not in ("JPEG", "MPO"):
+        return "png" if plain and orientation == 1 and _is_tidy_png(content) else None
+    if image.format not in ("JPEG", "MPO") or not _is_tidy_jpeg(content):
         return None
     if image.mode == "RGB" and image.info.get("adobe_transform") == 0:  # not stored as YCbCr
         return None
@@ -82,6 +79,25 @@ def _kept_as(image: Image.Image, content: bytes, orientation: int) -> str | None
     return "jpg"
 
 
+def _is_tidy_png(content: bytes) -> bool:
+    """Pillow forgives a wrong checksum or a missing end, and DALI stops its pipeline at them."""
+    try:
+        Image.open(io.BytesIO(content), formats=["PNG"]).verify()
+    except (OSError, SyntaxError):
+        return False
+    return content.rfind(b"IEND\xaeB`\x82") > 0
+
+
+def _is_tidy_jpeg(content: bytes) -> bool:
+    """Likewise for stray bytes between the segments that lead up to the first scan."""
+    at = 2
+    while at + 4 < len(content) and content[at] == 0xFF and 0xC0 <= content[at + 1] < 0xFF:
+        if content[at + 1] == 0xDA:
+            return True
+        at += 2 + int.from_bytes(content[at + 2 : at + 4])
+    return False
+
+
 def _encode(image: Image.Image, path: Path) -> Blob:
     image.info.clear()  # colour profiles and orientation tags no longer describe these pixels
     with replacing(path) as partial:
@@ -91,7 +107,7 @@ def _encode(image: Image.Image, path: Path) -> Blob:
 
 def _thumbnail(image: Image.Image) -> bytes:
     """Sampling a grid first keeps this far cheaper than the decoding, whatever the size."""
-    if image.width * image.height > (8 * THUMBNAIL) ** 2:
+    if image.width * image.height > (4 * THUMBNAIL) ** 2:
         return image.resize((8 * THUMBNAIL,) * 2, Image.Resampling.NEAREST).reduce(8).tobytes()
     return image.resize((THUMBNAIL, THUMBNAIL), Image.Resampling.BOX).tobytes()
 

@@ -1,8 +1,10 @@
 """From an entry and its picture to a sample: coordinates made upright, boxes repaired."""
 
 import math
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
 from sweepkit.errors import InputError
 from sweepkit.formats.base import Entry
@@ -128,6 +130,24 @@ def check_box_faults(entries: Sequence[Entry], repairs: Counter[str]) -> None:
             "are in the format's order (corners are x1 y1 x2 y2, not x y width height), and that "
             "the images were not resized after labelling."
         )
+
+
+def unify_classes(entries: Sequence[Entry], notes: list[str]) -> None:
+    """Give "Cat", "cat" and "cat." the commonest of their spellings.
+
+    The shortest names keep their capitals, which tell letters and genotypes apart.
+    """
+    tally = Counter(e.label for e in entries) + Counter(o.label for e in entries for o in e.objects)
+    usual: dict[str, str] = {}
+    renamed: dict[str | None, str] = {}
+    for name in sorted(filter(None, tally), key=lambda name: -tally[name]):
+        key = " ".join(unicodedata.normalize("NFKC", name).rstrip(".").split())
+        if usual.setdefault(key := key.casefold() if len(key) > 2 else name, name) != name:
+            renamed[name] = usual[key]
+            notes.append(f"The class {name!r} was read as {usual[key]!r}.")
+    for entry in entries if renamed else ():
+        entry.label = renamed.get(entry.label, entry.label)
+        entry.objects = [replace(o, label=renamed.get(o.label, o.label)) for o in entry.objects]
 
 
 def check_point_counts(entries: Sequence[Entry]) -> None:

@@ -12,6 +12,9 @@ from .images import Picture, stored_bytes
 
 SHARD_BYTES = 256 * 2**20
 _BLOCK = tarfile.BLOCKSIZE
+_BLANK = tarfile.TarInfo("").tobuf(tarfile.USTAR_FORMAT)  # no owner and no clock
+_BLANK_SUM = int(_BLANK[148:154], 8) - sum(_BLANK[124:135])
+_JSON = json.JSONEncoder(separators=(",", ":"))
 
 Item = tuple[Sample, Picture | None]
 
@@ -21,13 +24,13 @@ def as_json(sample: Sample) -> bytes:
     stored["objects"] = [
         {"label": item.label, "box": item.box, "points": item.points} for item in sample.objects
     ]
-    return json.dumps(stored, separators=(",", ":")).encode()
+    return _JSON.encode(stored).encode()
 
 
 def pack(folder: Path, split: str, items: Iterable[Item], content: Any) -> list[str]:
     """The names of the tars. `content` is a running hash, which takes in every sample."""
     shards: list[str] = []
-    records = _records(folder / f"{split}.jsonl", items, content)
+    records = _records(folder, split, items, content)
     record = next(records, None)
     while record:
         shards.append(f"{split}-{len(shards):05d}.tar")
@@ -38,9 +41,7 @@ def pack(folder: Path, split: str, items: Iterable[Item], content: Any) -> list[
             while record and offset < SHARD_BYTES:
                 places = []
                 for name, body in record.items():
-                    header = tarfile.TarInfo(name)  # no owner and no clock: always the same bytes
-                    header.size = len(body)
-                    offset += tar.write(header.tobuf(tarfile.USTAR_FORMAT))
+                    offset += tar.write(_header(name, len(body)))
                     places.append(f"{name.partition('.')[2]} {offset} {len(body)} {name}")
                     offset += tar.write(body) + tar.write(bytes(-len(body) % _BLOCK))
                 lines.append(" ".join(places) + "\n")
@@ -51,12 +52,22 @@ def pack(folder: Path, split: str, items: Iterable[Item], content: Any) -> list[
     return shards
 
 
-def _records(path: Path, items: Iterable[Item], content: Any) -> Iterator[dict[str, bytes]]:
-    with path.open("wb") as listing:
+def _header(name: str, size: int) -> bytes:
+    """A ustar header. `TarInfo.tobuf` takes as long as decoding a small image does."""
+    named, sized = name.encode(), b"%011o" % size
+    checksum = _BLANK_SUM + sum(named) + sum(sized)
+    parts = (named.ljust(100, b"\0"), _BLANK[100:124], sized, _BLANK[135:148], b"%06o" % checksum)
+    return b"".join(parts) + _BLANK[154:]
+
+
+def _records(
+    folder: Path, split: str, items: Iterable[Item], content: Any
+) -> Iterator[dict[str, bytes]]:
+    with (folder / f"{split}.jsonl").open("wb") as listing:
         for index, (sample, picture) in enumerate(items):
             text = as_json(sample)
             listing.write(text + b"\n")
-            content.update(f"{path.stem} {picture.digest if picture else ''}".encode() + text)
-            key = f"{path.stem}{index:08d}"
+            content.update(f"{split} {picture.digest if picture else ''}".encode() + text)
+            key = f"{split}{index:08d}"
             image = {f"{key}.{picture.extension}": stored_bytes(picture)} if picture else {}
             yield image | {f"{key}.json": text}

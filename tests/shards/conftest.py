@@ -1,0 +1,3 @@
+from tests.formats.conftest import root
+
+__all__ = ["root"]
