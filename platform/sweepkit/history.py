@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 # epoch (from 1), time, lr, train_loss, val_loss, and val_NAME for each of the task's metrics
 Row = dict[str, float]
@@ -35,6 +36,10 @@ class Progress:
     reason: str = ""
     figures: dict[str, float] = field(default_factory=dict)
     exit_code: int = 1  # of the command, should it fail for this reason
+
+
+def brief(value: Any) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else str(value).replace(" ", "")
 
 
 def best_path(folder: Path, epoch: float) -> Path:

@@ -110,6 +110,10 @@ class Task(ABC):
     def baseline(self, samples: Sequence[Sample]) -> list[Arrays]:
         """The predictions of a trivial model that knows only `self.fitted`."""
 
+    def precision_recall(self, predictions: Sequence[Arrays], samples: Sequence[Sample]) -> Arrays:
+        """For the report: by class, the precision at recalls evenly spaced from 0 to 1."""
+        return {}
+
     @property
     def metric(self) -> str:
         """The metric that picks the best epoch and the best trial."""

@@ -17,21 +17,26 @@ def average_precision(predictions: Sequence[Arrays], truths: Sequence[Arrays]) -
     Per image, both have `boxes` [n, 4] and `labels` [n]; a prediction also has `scores` [n], and
     is in their falling order.
     """
+    curves = np.array([*precisions(predictions, truths).values()])
+    if not len(curves):
+        return {"ap50": np.nan, "map": np.nan}
+    return {"ap50": float(curves[:, 0].mean()), "map": float(curves.mean())}
+
+
+def precisions(predictions: Sequence[Arrays], truths: Sequence[Arrays]) -> dict[int, np.ndarray]:
+    """[len(OVERLAPS), len(RECALLS)] for each class that has a true box."""
     classes, counts = np.unique(
         [n for truth in truths for n in truth["labels"]], return_counts=True
     )
     if not len(classes):
-        return {"ap50": np.nan, "map": np.nan}
+        return {}
     order = np.argsort(-np.concatenate([each["scores"] for each in predictions]), kind="stable")
     labels = np.concatenate([each["labels"] for each in predictions])[order]
     hits = np.concatenate([_hits(*pair) for pair in zip(predictions, truths, strict=True)])[order]
-    areas = np.array(
-        [
-            [_area(column, count) for column in hits[labels == label].T]
-            for label, count in zip(classes, counts, strict=True)
-        ]
-    )
-    return {"ap50": float(areas[:, 0].mean()), "map": float(areas.mean())}
+    return {
+        int(label): np.array([_curve(column, count) for column in hits[labels == label].T])
+        for label, count in zip(classes, counts, strict=True)
+    }
 
 
 def _hits(prediction: Arrays, truth: Arrays) -> np.ndarray:
@@ -47,9 +52,9 @@ def _hits(prediction: Arrays, truth: Arrays) -> np.ndarray:
     return hits
 
 
-def _area(hits: np.ndarray, total: int) -> float:
-    """The mean, over `RECALLS`, of the best precision at that recall or beyond."""
+def _curve(hits: np.ndarray, total: int) -> np.ndarray:
+    """For each of `RECALLS`, the best precision at that recall or beyond."""
     found = hits.cumsum()
     precision = np.append(found / np.arange(1, len(hits) + 1), 0)
     envelope = np.maximum.accumulate(precision[::-1])[::-1]
-    return envelope[np.searchsorted(found / total, RECALLS)].mean()
+    return envelope[np.searchsorted(found / total, RECALLS)]

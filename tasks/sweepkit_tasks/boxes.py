@@ -15,7 +15,7 @@ from sweepkit.errors import InputError
 from sweepkit.portable.spec import Arrays, Spec
 from sweepkit.sample import Object, Sample
 from sweepkit.task import Task
-from sweepkit_tasks.box_metrics import average_precision
+from sweepkit_tasks.box_metrics import average_precision, precisions
 from sweepkit_tasks.pyramid import bell, cell_centres
 
 # The width of the Gaussian that marks an object's middle, as a share of its box's side.
@@ -82,6 +82,10 @@ class Detector(BoxTask):
 
     def score(self, predictions: Sequence[Arrays], samples: Sequence[Sample]) -> dict[str, float]:
         return average_precision(predictions, [self.truth(sample) for sample in samples])
+
+    def precision_recall(self, predictions: Sequence[Arrays], samples: Sequence[Sample]) -> Arrays:
+        curves = precisions(predictions, [self.truth(sample) for sample in samples])
+        return {name: curves[index][0] for name, index in self.class_ids.items() if index in curves}
 
 
 def _corner(sample: Sample) -> np.ndarray:

@@ -71,7 +71,7 @@ def _print(result: "Result", as_json: bool) -> None:
 
 
 def _describe(result: "Result") -> str:
-    from sweepkit.runs.ledger import brief
+    from sweepkit.history import brief
     from sweepkit.tracking import store
 
     values = [f"{key}={brief(value)}" for key, value in result.params.items()]

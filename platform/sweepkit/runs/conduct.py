@@ -17,11 +17,13 @@ from sweepkit.console import say
 from sweepkit.engine.workspace import Job, Workspace
 from sweepkit.errors import InputError
 from sweepkit.history import Goal
+from sweepkit.portable.outputs import answers
 from sweepkit.privacy import redact
 from sweepkit.runs import winner
 from sweepkit.runs.attempt import Attempt
 from sweepkit.runs.ledger import Ledger, Trial, folder_of, name_of
 from sweepkit.runs.progress import Display
+from sweepkit.runs.reporting import write_report
 from sweepkit.runs.views import Views
 from sweepkit.shards import summary
 from sweepkit.shards.build import ensure_shards
@@ -165,9 +167,11 @@ def _run(
 def _conclude(ledger: Ledger, workspace: Workspace, config: Config, mirror: Mirror) -> None:
     """A winner that is on record is not scored again."""
     known = ledger.facts["winner"]
-    if known and known["trials"] == len(ledger.trials) and Path(known["model"]).exists():
+    current = known and known["trials"] == len(ledger.trials) and known.get("report")
+    if current and Path(known["model"]).exists() and Path(known["report"]).exists():
         return
     best = winner.crown(ledger, workspace, config)
+    spec = best.model.task.spec()
     figures = {"seconds_total": ledger.seconds, "seconds_logging": mirror.seconds}
     ledger.save(
         winner={
@@ -179,6 +183,9 @@ def _conclude(ledger: Ledger, workspace: Workspace, config: Config, mirror: Mirr
             "scores": best.scores,
             "baselines": best.baselines,
             "figures": figures,
+            "columns": [column["name"] for column in spec.columns],
+            "fields": list(answers(spec, best.predictions["val"][0])[0]),
+            "report": write_report(ledger, workspace.shards, best),
         }
     )
 

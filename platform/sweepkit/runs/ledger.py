@@ -20,7 +20,7 @@ from typing import Any
 
 from sweepkit import storage
 from sweepkit.config.schema import Config
-from sweepkit.history import Goal, Progress, Row
+from sweepkit.history import Goal, Progress, Row, brief
 
 VERSION = 1
 ENDED = ("finished", "stopped", "failed")
@@ -45,10 +45,6 @@ class Trial:
     def name(self) -> str:
         values = (f"{key.split('.')[1]}={brief(value)}" for key, value in self.params.items())
         return " ".join([f"#{self.number}", *values])
-
-
-def brief(value: Any) -> str:
-    return f"{value:.3g}" if isinstance(value, float) else str(value).replace(" ", "")
 
 
 def name_of(config: Config) -> str:

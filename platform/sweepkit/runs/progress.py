@@ -10,7 +10,8 @@ from rich.table import Table
 
 from sweepkit.config.schema import Config
 from sweepkit.console import console, say
-from sweepkit.runs.ledger import Ledger, Trial, brief
+from sweepkit.history import brief
+from sweepkit.runs.ledger import Ledger, Trial
 
 ROWS = 15
 QUIET_SECONDS = 20  # between lines about a trial that is still running

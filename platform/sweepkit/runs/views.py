@@ -11,6 +11,7 @@ import sweepkit
 from sweepkit.config.schema import Config
 from sweepkit.runs.ledger import BUDGET_KEYS, PLACE_KEYS, Ledger, Trial, name_of
 from sweepkit.task import find_task
+from sweepkit.tracking import registry
 from sweepkit.tracking.mirror import PARENT, Run
 
 
@@ -74,9 +75,18 @@ class Views:
         summary |= {f"test_{k}": v for k, v in winner["scores"].get("test", {}).items()}
         for split, scores in winner["baselines"].items():
             summary[f"baseline_{split}_{self.ledger.goal.metric}"] = scores[self.ledger.goal.metric]
+        weights = Path(winner["model"])
+        report = {"": Path(winner["report"])} if winner["report"] else {}
         return replace(
             run,
             tags=run.tags | {"winner": winner["name"], "model": winner["model"]},
             summary=run.summary | summary | winner["figures"],
-            artifacts={"checkpoint": Path(winner["model"])},
+            artifacts={"checkpoint": weights} | report,
+            model=registry.Entry(
+                name=name_of(self.config),
+                weights=weights,
+                data_hash=self.tags["data_hash"],
+                goal=self.ledger.goal,
+                **{key: winner[key] for key in ("scores", "params", "columns", "fields")},
+            ),
         )

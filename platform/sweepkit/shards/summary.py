@@ -82,7 +82,7 @@ def show(shards: ShardSet) -> None:
     say(f"{_counts(shards)} Format: {manifest['format']}.", "bold")
     if shards.classes:
         console.print(_class_table(shards))
-    say(_sizes(shards))
+    say(sizes(shards))
     for repair, count in manifest["repairs"].items():
         say(f"{repair[0].upper()}{repair[1:]}: {count:,}.")
     by_reason = defaultdict(list)
@@ -115,7 +115,7 @@ def _class_table(shards: ShardSet) -> Table:
     return table
 
 
-def _sizes(shards: ShardSet) -> str:
+def sizes(shards: ShardSet) -> str:
     sizes = shards.manifest["sizes"]
     if columns := sizes.get("columns"):
         more = f" and {len(columns) - _ROWS:,} more" if len(columns) > _ROWS else ""

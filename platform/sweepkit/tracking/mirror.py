@@ -15,7 +15,7 @@ from typing import Any
 from sweepkit import storage
 from sweepkit.history import Row
 from sweepkit.privacy import redact
-from sweepkit.tracking import store
+from sweepkit.tracking import registry, store
 
 PAUSE = 2.0  # seconds between rounds
 # A trial that was stopped early is a result, so MLflow should not show it as an error.
@@ -35,6 +35,7 @@ class Run:
     history: Sequence[Row] = ()
     summary: dict[str, float] = field(default_factory=dict)
     artifacts: dict[str, Path] = field(default_factory=dict)  # by their folder in the run
+    model: registry.Entry | None = None
 
 
 class Mirror:
@@ -155,6 +156,8 @@ class Mirror:
         status = STATUS.get(run.status, "FINISHED")
         if run.status != known.get("status", "running") or run.ended:
             client.set_terminated(run_id, status, _ms(run.ended or time.time()))
+        if run.model:
+            registry.publish(client, str(self.experiment_id), run_id, run.model)
         # Last, because these tags say that all of the above has arrived.
         tags["sweepkit.state"] = state
         client.log_batch(run_id, tags=[RunTag(k, redact(v)) for k, v in tags.items()])

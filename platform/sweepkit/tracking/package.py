@@ -1,0 +1,87 @@
+"""The files that make a checkpoint an MLflow model: its signature, and the code that runs it."""
+
+import platform
+import zipfile
+from collections.abc import Sequence
+from importlib import metadata, util
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from sweepkit import __version__
+
+# What prediction imports. Naming it spares MLflow seconds of finding out.
+NEEDED = "filelock mlflow omegaconf pillow psutil rich safetensors timm torch torchvision"
+OPENCV = "opencv-contrib-python-headless"
+
+
+def write(folder: Path, model: Any, columns: Sequence[str], fields: Sequence[str]) -> None:
+    """All but the weights. `model` is the logged one; without `columns` the input is an image."""
+    from mlflow.models import Model
+
+    wheel = f"wheels/sweepkit-{__version__}-py3-none-any.whl"
+    _write_wheel(folder / wheel)
+    names = [*NEEDED.split(), *[OPENCV] * ("boxes" in fields)]
+    pins = [wheel, *(f"{name}=={metadata.version(name).partition('+')[0]}" for name in names)]
+    (folder / "requirements.txt").write_text("\n".join(pins) + "\n")
+    python = platform.python_version()
+    environments = {
+        "python_env.yaml": {
+            "python": python,
+            "build_dependencies": ["pip"],
+            "dependencies": ["-r requirements.txt"],
+        },
+        "conda.yaml": {
+            "channels": ["conda-forge"],
+            "dependencies": [f"python={python}", "pip", {"pip": pins}],
+        },
+    }
+    for name, environment in environments.items():
+        (folder / name).write_text(yaml.safe_dump(environment))
+    # MLflow's `save_model` takes half a second for the same files.
+    signature = _signature(columns, fields)
+    Model(run_id=model.source_run_id, model_id=model.model_id, signature=signature).add_flavor(
+        "python_function",
+        loader_module="sweepkit.deploy.pyfunc",
+        python_version=python,
+        env={"virtualenv": "python_env.yaml", "conda": "conda.yaml"},
+    ).save(folder / "MLmodel")
+
+
+def _signature(columns: Sequence[str], fields: Sequence[str]) -> Any:
+    from mlflow.models import ModelSignature
+    from mlflow.types.schema import AnyType, Array, ColSpec, DataType, Schema
+
+    text, number = DataType.string, DataType.double
+    # MLflow refuses whole numbers and gaps in a column of doubles, so the predictor checks rows.
+    inputs = [ColSpec(AnyType(), name) for name in columns] or [ColSpec(DataType.binary, "image")]
+    if "points" in fields:
+        inputs.append(ColSpec(AnyType(), "box", required=False))
+    known: dict[str, Any] = {"label": text, "score": number, "labels": Array(text)}
+    known |= {
+        "scores": Array(number),
+        "boxes": Array(Array(number)),
+        "points": Array(Array(number)),
+    }
+    outputs = [ColSpec(known.get(name, AnyType()), name) for name in fields]
+    return ModelSignature(Schema(list(inputs)), Schema(list(outputs)))
+
+
+def _write_wheel(path: Path) -> None:
+    """The code that trained the model, so that a new environment gets it and no other release."""
+    info = f"sweepkit-{__version__}.dist-info"
+    files = {
+        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: sweepkit\nVersion: {__version__}\n",
+        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        f"{info}/entry_points.txt": metadata.distribution("sweepkit").read_text("entry_points.txt"),
+    }
+    for package in ("sweepkit", "sweepkit_tasks"):
+        root = Path(getattr(util.find_spec(package), "origin", "")).parent
+        for file in sorted(root.rglob("*.py")):
+            files[file.relative_to(root.parent).as_posix()] = file.read_text(encoding="utf-8")
+    files[f"{info}/RECORD"] = "".join(f"{name},,\n" for name in [*files, f"{info}/RECORD"])
+    path.parent.mkdir()
+    with zipfile.ZipFile(path, "w") as wheel:
+        for name, content in files.items():
+            wheel.writestr(name, content or "")
