@@ -5,11 +5,9 @@ import pytest
 from sweepkit.errors import InputError
 from sweepkit.formats import find_images
 from sweepkit.sample import Object
-from sweepkit.shards.boxes import image_boxes
 
 from .files import (
     coco,
-    photo,
     put,
     put_classes,
     put_photos,
@@ -198,7 +196,6 @@ def test_points_keep_their_box_visibility_and_place_outside(root):
     put(root / "all.json", coco({"1.jpg": [item]}, {1: "face"}))
     (found,) = read(root, "points")["1.jpg"].objects
     assert found == Object("face", (-5, 0, 95, 20), ((90, 2), None, (5, 6)))
-    assert image_boxes(root / "all.json") == [(root / "1.jpg", [(-5, 0, 95, 20)])]
     other = item | {"keypoints": [1, 2, 2]}
     put(root / "all.json", coco({"1.jpg": [item, item, other]}, {1: "face"}))
     with pytest.raises(InputError, match="has 1 points, and most have 3"):
@@ -238,11 +235,10 @@ def test_faulty_label_files_are_named_with_the_cause(root, name, text, message):
         read(root, "boxes")
 
 
-def test_limits_on_size(root, monkeypatch):
+def test_limits_on_size(root):
     put_photos(root, "a/1.jpg")
-    put(root / "a/large.png", photo(0, (400, 300)))
-    monkeypatch.setattr("sweepkit.portable.images.MAX_PIXELS", 100_000)
-    assert "is over 100,000 pixels" in skipped(shard(root, whole=True))["a/large.png"]
+    put(root / "a/large.pgm", "P5 20000 20000 255\n")
+    assert "400000000 pixels" in skipped(shard(root, whole=True))["a/large.pgm"]
     with (root / "l.json").open("wb") as file:
         file.truncate(2**30 + 1)
     with pytest.raises(InputError, match="a label file may have"):

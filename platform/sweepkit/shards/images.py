@@ -2,12 +2,16 @@
 
 import hashlib
 import io
+import os
+import threading
+import time
 import warnings
 import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
 from PIL import ExifTags, Image
 
 from sweepkit.errors import InputError
@@ -117,13 +121,25 @@ def _inspect_chunk(blobs: Sequence[Blob], scratch: Path) -> list[Picture | str]:
     return [inspect(blob, scratch) for blob in blobs]
 
 
+def _end_with(parent: int) -> None:
+    """A worker whose parent was killed would otherwise wait for ever to hand in its result."""
+
+    def watch() -> None:
+        while psutil.pid_exists(parent):
+            time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
 def inspect_all(blobs: Sequence[Blob], scratch: Path) -> Iterator[Picture | str]:
     """`inspect` on all cores, in order."""
     from joblib import Parallel, delayed, parallel_config
 
     many = len(blobs) >= _MANY
-    # Idle workers leave at once: training needs their memory, and a killed run cannot end them.
-    pool = {"backend": "loky", "idle_worker_timeout": 2} if many else {"backend": "threading"}
+    # Idle workers leave at once, since training needs their memory.
+    processes = {"idle_worker_timeout": 2, "initializer": _end_with, "initargs": (os.getpid(),)}
+    pool = {"backend": "loky", **processes} if many else {"backend": "threading"}
     size = 128 if many else 8
     with parallel_config(**pool):
         run = Parallel(n_jobs=-1, return_as="generator", batch_size=1)
