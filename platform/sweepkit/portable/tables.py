@@ -53,5 +53,5 @@ def _text(cell: Any) -> str | None:
 def _number(name: str, cell: Any) -> float:
     try:
         return math.nan if cell is None or cell == "" else float(cell)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise BadRow(f"column {name!r} held numbers in training, but here holds {cell!r}") from None

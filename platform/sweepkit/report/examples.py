@@ -5,8 +5,8 @@ import io
 import itertools
 import math
 import time
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,6 +61,11 @@ def extremes(task: Task, predictions: Sequence[Arrays], split: Split) -> dict[st
     sign = 1 if _classifies(task, predictions) or task.metrics[metric] else -1
     order = sorted((i for i in merit if math.isfinite(merit[i])), key=lambda i: sign * merit[i])
 
+    # The best of each class in turn: the very best are often all alike.
+    turns: dict[str | None, Iterator[int]] = defaultdict(itertools.count)
+    turn = {index: next(turns[samples[index].label]) for index in reversed(order)}
+    best = sorted(order[len(order) // 2 :], key=lambda i: (turn[i], -sign * merit[i]))
+
     def example(index: int) -> Example:
         sample, found = samples[index], answers(spec, predictions[index])
         verdict = f"{metric} {merit[index]:.3g}"
@@ -76,7 +81,7 @@ def extremes(task: Task, predictions: Sequence[Arrays], split: Split) -> dict[st
     for rank in range(min(SHOWN, math.ceil(len(order) / 2))):
         if rank < 2 or time.thread_time() < deadline:
             shown["Worst"].append(example(order[rank]))
-            shown["Best"].append(example(order[-1 - rank]))
+            shown["Best"].append(example(best[rank]))
     return shown
 
 

@@ -199,6 +199,7 @@ def _result(ledger: Ledger, workspace: Workspace, mirror: Mirror) -> Result:
         }
         for kind in ("scores", "baselines")
     )
+    place = mirror.experiment_id
     return Result(
         metric=metric,
         val=best["scores"]["val"][metric],
@@ -212,7 +213,7 @@ def _result(ledger: Ledger, workspace: Workspace, mirror: Mirror) -> Result:
         scores=scores,
         baselines=baselines,
         leaks=workspace.shards.manifest.get("leaks", {}),
-        link=ui.link(mirror.experiment_id, run_id) if mirror.experiment_id and run_id else None,
+        link=ui.link(place, run_id, bool(best["params"])) if place and run_id else None,
     )
 
 

@@ -11,7 +11,7 @@ import sweepkit
 from sweepkit.config.schema import Config
 from sweepkit.runs.ledger import BUDGET_KEYS, PLACE_KEYS, Ledger, Trial, name_of
 from sweepkit.task import find_task
-from sweepkit.tracking import registry
+from sweepkit.tracking import registry, ui
 from sweepkit.tracking.mirror import PARENT, Run
 
 
@@ -67,6 +67,9 @@ class Views:
             started = self.ledger.facts["started"]
             run = Run(
                 PARENT, name_of(self.config), status, started, ended, params | space, self.tags
+            )
+            run = replace(
+                run, comparison=ui.Comparison(self.ledger.goal, [*self.config.sweep.space])
             )
         if status != "finished":
             return run

@@ -15,7 +15,7 @@ from typing import Any
 from sweepkit import storage
 from sweepkit.history import Row
 from sweepkit.privacy import redact
-from sweepkit.tracking import registry, store
+from sweepkit.tracking import registry, store, ui
 
 PAUSE = 2.0  # seconds between rounds
 # A trial that was stopped early is a result, so MLflow should not show it as an error.
@@ -36,6 +36,7 @@ class Run:
     summary: dict[str, float] = field(default_factory=dict)
     artifacts: dict[str, Path] = field(default_factory=dict)  # by their folder in the run
     model: registry.Entry | None = None
+    comparison: ui.Comparison | None = None
 
 
 class Mirror:
@@ -156,6 +157,9 @@ class Mirror:
         status = STATUS.get(run.status, "FINISHED")
         if run.status != known.get("status", "running") or run.ended:
             client.set_terminated(run_id, status, _ms(run.ended or time.time()))
+        if run.comparison and "sweepkit.state" not in known:
+            view = run.comparison.tag(run.name, run_id, family, _ms(run.started))
+            client.set_experiment_tag(self.experiment_id, *view)
         if run.model:
             registry.publish(client, str(self.experiment_id), run_id, run.model)
         # Last, because these tags say that all of the above has arrived.

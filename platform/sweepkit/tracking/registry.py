@@ -93,8 +93,8 @@ def _log(
             package.write(Path(scratch), model, entry.columns, entry.fields)
             client.log_model_artifacts(model.model_id, scratch)
         client.log_model_artifact(model.model_id, str(entry.weights))
-        outputs = client.get_run(run_id).outputs
-        if model.model_id not in [each.model_id for each in outputs.model_outputs]:
+        outputs = getattr(client.get_run(run_id).outputs, "model_outputs", ())
+        if model.model_id not in [each.model_id for each in outputs]:
             client.log_outputs(run_id, [LoggedModelOutput(model.model_id, 0)])
         client.finalize_logged_model(model.model_id, "READY")
     return model

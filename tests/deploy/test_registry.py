@@ -1,0 +1,108 @@
+import base64
+import os
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import requests
+
+from sweepkit import api
+from sweepkit.tracking import store
+from tests.deploy.servers import serving
+from tests.support import TINY
+
+
+def pyfunc(made, name, monkeypatch):
+    import mlflow.pyfunc
+
+    monkeypatch.setenv("SWEEPKIT_HOME", str(made.home))
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", store.uri())
+    return mlflow.pyfunc.load_model(f"models:/{name}@best")
+
+
+@pytest.mark.parametrize("name", ["classify", "detect", "keypoints"])
+def test_logged_model_takes_raw_images(trained, name, monkeypatch):
+    made = trained(name)
+    bodies = [file.read_bytes() for file in sorted(made.source.parent.rglob("*.png"))[:3]]
+    model, direct = pyfunc(made, name, monkeypatch), api.load(made.result.model)
+    found = model.predict(pd.DataFrame({"image": bodies}))
+    assert found.to_dict("records") == list(direct.predict_many(bodies))
+    assert model.metadata.get_output_schema().input_names() == list(found)
+    if name == "keypoints":
+        found = model.predict(pd.DataFrame({"image": bodies[:1], "box": [[70, 0, 130, 60]]}))
+        assert found.to_dict("records") == direct.predict_objects(bodies[0], [(70, 0, 130, 60)])
+
+
+def test_logged_model_takes_rows_with_whole_numbers_and_gaps(trained, monkeypatch):
+    made = trained("tabular")
+    rows = [{"size": 3, "zone": "000", "weight": None}, {"size": 20, "zone": None, "weight": 1.5}]
+    found = pyfunc(made, "tabular", monkeypatch).predict(pd.DataFrame(rows))
+    assert found.to_dict("records") == list(api.load(made.result.model).predict_many(rows))
+
+
+def test_mlflow_serves_the_model(trained, tmp_path):
+    made = trained("classify")
+    photo = (made.source / "red" / "1.jpg").read_bytes()
+    environment = os.environ | {
+        "MLFLOW_TRACKING_URI": f"sqlite:///{made.home}/mlflow.db",
+        "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
+    }
+    command = [sys.executable, "-m", "mlflow", "models", "serve", "-m", "models:/classify@best"]
+    with serving([*command, "--env-manager", "local"], env=environment, cwd=tmp_path) as (url, _):
+        good, bad = (
+            requests.post(f"{url}/invocations", json={"dataframe_records": [{"image": text}]})
+            for text in (base64.b64encode(photo).decode(), "AAAA")
+        )
+    assert good.json()["predictions"] == [
+        pytest.approx(api.load(made.result.model).predict(photo), abs=1e-4)
+    ]
+    assert bad.status_code == 400
+
+
+def test_alias_stays_with_the_best_on_the_same_data(tracked_home, photos, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    uri, photo = "models:/it-s-a-b@best", photos / "red" / "1.jpg"
+
+    def train(*settings):
+        result = api.train(
+            "classify", f"data.source={photos}", *TINY, "sweep.name=it's:a/b", *settings
+        )
+        return result.val, api.load(result.model).predict(photo)
+
+    poor, good, worse = train("train.lr=1e-9"), train(), train("train.lr=2e-9")
+    assert max(poor[0], worse[0]) < good[0]
+    assert api.load(uri).predict(photo) == good[1]
+    other_data = train("train.lr=1e-9", "data.seed=1")
+    assert api.load(uri).predict(photo) == other_data[1] != good[1]
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_rerun_sends_what_an_outage_left_out_and_nothing_twice(tracked_home, photos, monkeypatch):
+    from mlflow import MlflowClient
+
+    def down(*_):
+        raise ConnectionError("the store is down")
+
+    settings, results = ("classify", f"data.source={photos}", "sweep.name=n", *TINY), []
+    for step in ("log_model_artifact", "finalize_logged_model", "set_registered_model_alias"):
+        with monkeypatch.context() as patch:
+            patch.setattr(MlflowClient, step, down)
+            results.append(api.train(*settings))
+    result, client = api.train(*settings), store.connect()
+    assert {each.model for each in results} == {result.model}
+    run = client.get_run(result.run_id)
+    (model,), (version,) = (
+        client.search_logged_models([run.info.experiment_id]),
+        client.search_model_versions(),
+    )
+    assert [each.model_id for each in run.outputs.model_outputs] == [model.model_id]
+    assert client.get_model_version_by_alias("n", "best").version == version.version
+    assert {each.path for each in client.list_artifacts(result.run_id)} == {
+        "checkpoint",
+        "report.html",
+    }
+    photo = photos / "red" / "1.jpg"
+    assert api.load(f"runs:/{result.run_id}/model").predict(photo) == api.load(
+        result.model
+    ).predict(photo)

@@ -1,0 +1,1 @@
+from tests.deploy.trained import trained  # noqa: F401
