@@ -5,6 +5,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.optim.adam import adam
+from torch.optim.rmsprop import rmsprop
+from torch.optim.sgd import sgd
 
 from sweepkit.config.schema import TrainConfig
 from sweepkit.engine.backbone import Network
@@ -27,61 +30,79 @@ def rate(train: TrainConfig, step: int, steps_per_epoch: int) -> float:
     return train.lr * factor * min(1.0, (step + 1) / (warmup + 1))
 
 
+MOMENTS = {
+    "adamw": ("mean", "square", "count"),
+    "adam": ("mean", "square", "count"),
+    "sgd": ("mean",),
+    "rmsprop": ("square", "count"),
+}
+
+
 class Optimizer:
-    """A torch optimiser with the rest of a step around it: loss scaling and clipping."""
+    """A whole update: loss scaling, clipping, and one of PyTorch's fused kernels.
+
+    It calls their functional forms. The classes around them import the compiler, which takes most
+    of a second, and add a third to the step of a small model.
+    """
 
     def __init__(self, network: Network, train: TrainConfig, device: Device) -> None:
-        self.clip = train.clip
-        self.parameters = [p for p in network.parameters() if p.requires_grad]
-        grouped: dict[tuple[float, float], list[Tensor]] = {}
+        self.train, self.lr = train, train.lr
+        self.scaler = torch.amp.GradScaler(device.torch.type, enabled=device.precision == "fp16")
+        self.parameters: list[Tensor] = []
+        self.moments: dict[str, list[Tensor]] = {name: [] for name in MOMENTS[train.optimizer]}
+        self._groups: dict[tuple[float, float], list[int]] = {}
         for module, multiple in ((network.stages, train.backbone_lr), (network.head, 1.0)):
             for parameter in filter(lambda p: p.requires_grad, module.parameters()):
                 decay = train.weight_decay if parameter.ndim > 1 else 0.0  # not biases and norms
-                grouped.setdefault((multiple, decay), []).append(parameter)
-        groups = [
-            {"params": parameters, "multiple": multiple, "weight_decay": decay}
-            for (multiple, decay), parameters in grouped.items()
-        ]
-        kinds: dict[str, tuple[Any, dict[str, Any]]] = {
-            "adamw": (torch.optim.AdamW, {"fused": True}),
-            "adam": (torch.optim.Adam, {"fused": True}),
-            "sgd": (torch.optim.SGD, {"fused": True, "momentum": train.momentum}),
-            "rmsprop": (torch.optim.RMSprop, {"foreach": True, "alpha": 0.9, "eps": 1e-7}),
-        }
-        kind, options = kinds[train.optimizer]
-        self.inner: torch.optim.Optimizer = kind(groups, lr=train.lr, **options)
-        self.scaler = torch.amp.GradScaler(device.torch.type, enabled=device.precision == "fp16")
+                self._groups.setdefault((multiple, decay), []).append(len(self.parameters))
+                self.parameters.append(parameter)
+                for name, tensors in self.moments.items():
+                    # Fused kernels walk memory in order, so a moment has its parameter's layout.
+                    like = parameter.new_empty(()) if name == "count" else parameter
+                    tensors.append(torch.zeros_like(like))
+        self.param_groups = [{"params": self.parameters}]  # what the scaler looks for
 
-    def step(self, loss: Tensor, lr: float) -> None:
-        for group in self.inner.param_groups:
-            group["lr"] = lr * group["multiple"]
+    def update(self, loss: Tensor, lr: float) -> None:
+        self.lr = lr
         self.scaler.scale(loss).backward()
-        if self.clip:
-            self.scaler.unscale_(self.inner)
-            torch.nn.utils.clip_grad_norm_(self.parameters, self.clip, foreach=True)
-        self.scaler.step(self.inner)
+        scaled: Any = self
+        if self.train.clip:
+            self.scaler.unscale_(scaled)
+            torch.nn.utils.clip_grad_norm_(self.parameters, self.train.clip, foreach=True)
+        self.scaler.step(scaled)
         self.scaler.update()
         for parameter in self.parameters:
             parameter.grad = None
 
+    @torch.no_grad()
+    def step(self) -> None:
+        kind = self.train.optimizer
+        for (multiple, decay), members in self._groups.items():
+            members = [index for index in members if self.parameters[index].grad is not None]
+            values = [self.parameters[index] for index in members]
+            grads: Any = [value.grad for value in values]
+            own: Any = {name: [all_[i] for i in members] for name, all_ in self.moments.items()}
+            common: Any = {"lr": self.lr * multiple, "weight_decay": decay, "maximize": False}
+            if kind == "sgd":
+                common |= {"momentum": self.train.momentum, "dampening": 0.0, "nesterov": False}
+                sgd(values, grads, own["mean"], fused=True, **common)
+            elif kind == "rmsprop":
+                common |= {"alpha": 0.9, "eps": 1e-7, "momentum": 0.0, "centered": False}
+                rmsprop(values, grads, own["square"], [], [], own["count"], foreach=True, **common)
+            else:
+                common |= {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False}
+                common |= {"fused": True, "decoupled_weight_decay": kind == "adamw"}
+                adam(values, grads, own["mean"], own["square"], [], own["count"], **common)
+
     def state(self) -> tuple[Tensors, dict[str, Any]]:
         tensors = {
-            f"{index}.{name}": value
-            for index, parameter in enumerate(self.parameters)
-            for name, value in self.inner.state.get(parameter, {}).items()
-            if value is not None
+            f"{index}.{name}": tensor
+            for name, each in self.moments.items()
+            for index, tensor in enumerate(each)
         }
         return tensors, self.scaler.state_dict()
 
     def load(self, tensors: Tensors, scaler: dict[str, Any]) -> None:
-        for key, value in tensors.items():
-            index, name = key.split(".")
-            parameter = self.parameters[int(index)]
-            if name != "step":
-                # Fused kernels walk memory in order, so the state needs its parameter's layout.
-                value = torch.empty_like(parameter).copy_(value)
-            elif self.inner.defaults.get("fused"):
-                value = value.to(parameter.device)
-            self.inner.state[parameter][name] = value.clone()
-        if scaler:
-            self.scaler.load_state_dict(scaler)
+        for key, tensor in self.state()[0].items():
+            tensor.copy_(tensors[key])
+        self.scaler.load_state_dict(scaler)

@@ -124,7 +124,7 @@ class Trainer:
                 outputs = self.network(*state)
             loss = self.task.loss(outputs, targets)
             lr = rate(self.config.train, epoch * len(sizes) + step, len(sizes))
-            self.optimizer.step(loss, lr)
+            self.optimizer.update(loss, lr)
             losses.append(loss.detach())  # read once, at the end: reading waits for the device
         mean = np.average(torch.stack(losses).tolist(), weights=sizes[:limit])
         return {"lr": lr, "train_loss": float(mean)}
