@@ -1,13 +1,11 @@
 """timm's models, each cut into the same number of stages."""
 
 import contextlib
-import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import timm
-import torch
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from timm import models
 from torch import Tensor, nn
@@ -139,26 +137,34 @@ def weights_file(model: ModelConfig) -> Path | None:
 def cut(model: ModelConfig, size: Sequence[int], load: bool) -> tuple[list[Layers], dict[str, Any]]:
     """The layers of each stage, and timm's facts about the weights (`mean`, `std`)."""
     file = weights_file(model) if load else None
-    options: dict[str, Any] = {"num_classes": 0}
-    if models.is_model_in_modules(model.name, ["vision_transformer"]):
-        options["img_size"] = tuple(size[::-1])
-    if file:
-        options["pretrained_cfg_overlay"] = {"file": str(file), "custom_load": False}
-    logging.getLogger("timm").setLevel(logging.ERROR)
-    try:
-        with _SkipInit() if file or not load else contextlib.nullcontext(), torch.no_grad():
-            net: Any = timm.create_model(model.name, pretrained=bool(file), **options)
-    except Exception as error:  # a wrong file fails in safetensors, torch or timm
-        if not model.weights:
-            raise
-        cause = " ".join(str(error).split())[:300]
-        raise InputError(f"model.weights does not hold weights of {model.name}: {cause}") from error
+    with _SkipInit() if file or not load else contextlib.nullcontext():
+        net: Any = timm.create_model(model.name, num_classes=0)
     stages = FAMILIES[type(net)](net) if type(net) in FAMILIES else []
     if len(stages) != TIMM_STAGES:
         families = ", ".join(family.__name__ for family in FAMILIES)
         raise InputError(f"model.name={model.name}: sweepkit cuts only these families: {families}.")
     if model.pooled:
         stages[-1].append(_Remainder(net, "pool", [layer for stage in stages for layer in stage]))
-    elif isinstance(net, models.VisionTransformer):
-        stages[-1].append(_TokensToMap(net))
+    if file:
+        _load(net, stages, file, model.name)
+    if isinstance(net, models.VisionTransformer):
+        net.set_input_size((size[1], size[0]))  # resamples the position embedding
+        stages[0] = [_Remainder(net, "embed")]
+        stages[-1] += [] if model.pooled else [_TokensToMap(net)]
     return stages, net.pretrained_cfg
+
+
+def _load(net: nn.Module, stages: list[Layers], file: Path, name: str) -> None:
+    """Read only what the stages hold: nine tenths of VGG16 are its dense layers."""
+    layers = nn.ModuleList(layer for stage in stages for layer in stage)
+    used = {id(tensor) for tensor in layers.state_dict(keep_vars=True).values()}
+    try:
+        stored = models.load_state_dict(str(file))
+        for key, tensor in net.state_dict(keep_vars=True).items():
+            if id(tensor) in used and not key.endswith("num_batches_tracked"):
+                if key not in stored or stored[key].shape != tensor.shape:
+                    raise ValueError(f"it has no {key} of shape {list(tensor.shape)}")
+                tensor.data.copy_(stored[key])
+    except Exception as error:  # a wrong file may fail in safetensors, pickle or torch
+        cause = " ".join(str(error).split())[:300]
+        raise InputError(f"{file.name} does not hold weights of {name}: {cause}") from error
