@@ -16,7 +16,7 @@ from sweepkit.engine.frozen import Stages, flatten, unflatten
 from sweepkit.engine.memo import Rows
 from sweepkit.engine.workspace import Workspace
 from sweepkit.loading import inputs
-from sweepkit.loading.augment import Augment
+from sweepkit.loading.augment import Augment, shuffled
 from sweepkit.task import Task, Tensors
 
 Batch = tuple[list[Tensor], Tensors]
@@ -60,8 +60,7 @@ class Feed:
         """Each example once: shuffled by the data seed and the epoch in training, else in order."""
         if not self.training:
             return torch.arange(len(self.examples))
-        generator = np.random.default_rng([self.task.config.data.seed, epoch, 1])
-        return torch.from_numpy(generator.permutation(len(self.examples)))
+        return shuffled(self.task.config.data.seed, epoch, len(self.examples))
 
     def batches(self, epoch: int = 0, limit: int | None = None) -> Iterator[Batch]:
         count, augment, order = len(self.examples), self.augment, self.order(epoch)
@@ -76,7 +75,7 @@ class Feed:
             ids = order + count * torch.from_numpy(augment.views_in(epoch, count))[order]
         source = self._source(self.cut, plan, None if augment.views else epoch)
         on_device = order.to(self.device.torch)
-        shuffled = {name: value[on_device].split(self.sizes) for name, value in targets.items()}
+        ordered = {name: value[on_device].split(self.sizes) for name, value in targets.items()}
 
         sizes, start = self.sizes[:limit], 0
         per_block = max(1, BLOCK // (self._width(self.cut) * sizes[0]))
@@ -88,7 +87,7 @@ class Feed:
             self.clock.counts["asked"] += sum(block) if self.cut else 0
             parts = zip(*(part.split(block) for part in state), strict=True)
             for index, batch in enumerate(parts, first):
-                yield list(batch), {name: value[index] for name, value in shuffled.items()}
+                yield list(batch), {name: value[index] for name, value in ordered.items()}
 
     def _source(self, cut: int, plan: Tensor | None, epoch: int | None) -> Rows:
         """The state at `cut`, as rows, for the examples under each row of `plan`."""

@@ -7,11 +7,11 @@ writer, a power cut and a damaged file all lead to the same thing: the chunk is 
 
 import os
 import shutil
+import sys
 import zlib
 from collections.abc import Callable
 from pathlib import Path
 
-import psutil
 import torch
 from filelock import FileLock, Timeout
 from torch import Tensor
@@ -35,7 +35,7 @@ class Memo:
 
     def __init__(self, gigabytes: float | None, started: float, gpu_share: float = 1.0) -> None:
         self.root = storage.folder("cache")
-        self.budget = psutil.virtual_memory().total / 2 if gigabytes is None else gigabytes * 1e9
+        self.budget = _memory() / 2 if gigabytes is None else gigabytes * 1e9
         self.started = started
         self.gpu_share = gpu_share
         self._open: dict[str, Tensor] = {}
@@ -83,7 +83,7 @@ class Memo:
                 if not self._make_room(table.size):
                     return False
                 table.create()
-            os.utime(table.path)
+            table.open()
         return True
 
     def _make_room(self, size: int) -> bool:
@@ -110,6 +110,14 @@ class Memo:
         return table.to(device) if fits else table
 
 
+def _memory() -> int:
+    if sys.platform == "win32":
+        import psutil
+
+        return psutil.virtual_memory().total
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
 class _Unwritable(Exception):
     pass
 
@@ -132,12 +140,17 @@ class _Table:
         except OSError as error:
             raise _Unwritable from error
 
+    def open(self) -> None:
+        """Once it is open and mapped, a table stays usable even if another sweep evicts it."""
+        os.utime(self.path)
+        self.file = self.path.open("r+b", buffering=0)
+        self.mapped = torch.from_file(str(self.path), True, self.size, dtype=torch.uint8)
+
     def fill(self, compute: Rows) -> Tensor:
         """Compute the missing chunks, in turn with other processes, and return all rows."""
-        with self.path.open("r+b", buffering=0) as file:
-            mapped = torch.from_file(str(self.path), shared=True, size=self.size, dtype=torch.uint8)
-            sums = mapped[: self.chunks * 8].view(torch.int64).numpy()
-            data = mapped[self.start :].view(self.shape[0], self.row_bytes)
+        with self.file as file:
+            sums = self.mapped[: self.chunks * 8].view(torch.int64).numpy()
+            data = self.mapped[self.start :].view(self.shape[0], self.row_bytes)
 
             def present(index: int) -> bool:
                 rows = data[index * self.chunk : (index + 1) * self.chunk]

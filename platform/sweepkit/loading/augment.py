@@ -20,6 +20,11 @@ REFLECTIONS = ("hflip", "vflip", "transpose")
 DRAWS = 11
 
 
+def shuffled(seed: int, epoch: int, count: int) -> Tensor:
+    """The order of an epoch's examples."""
+    return torch.from_numpy(np.random.default_rng([seed, epoch, 1]).permutation(count))
+
+
 class Augment:
     def __init__(
         self,

@@ -53,6 +53,6 @@ def decode(
         encoded=[np.frombuffer(each, dtype=np.uint8) for each in encoded],
         start=list(windows[:, :2].astype(np.int32)),
         end=list(windows[:, 2:].astype(np.int32)),
-        size=[np.float32(size[::-1])] * len(encoded),
+        size=[np.array(size[::-1], np.float32)] * len(encoded),
     )
     return torch.from_dlpack(images.as_tensor()).clone()
