@@ -38,17 +38,30 @@ def connect() -> "MlflowClient":
         os.environ.setdefault(name, value)
     os.environ.setdefault("MLFLOW_CONFIGURE_LOGGING", "false")
     from mlflow import MlflowClient
-    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
     for name in ("mlflow", "alembic", "urllib3"):  # their warnings can quote the URI's password
         logging.getLogger(name).setLevel(logging.ERROR)
     # Several processes that create one store at once crash, and a killed one leaves half of it.
     with FileLock(storage.folder() / "mlflow.lock"):
         if is_default() and not default_file().exists():
-            with storage.replacing(default_file()) as scratch:
-                artifacts = storage.folder("artifacts").as_uri()
-                SqlAlchemyStore(f"sqlite:///{scratch}", artifacts).engine.dispose()
+            _create(default_file())
         return MlflowClient(uri(), uri())
+
+
+def _create(path: Path) -> None:
+    """Wait for the drive once, at the end, and not after each of MLflow's many migrations."""
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+    from sqlalchemy import event
+
+    with storage.replacing(path) as scratch:
+        address = f"sqlite:///{scratch}"
+        engine = SqlAlchemyStore._get_or_create_engine(address)
+        engine.dispose()
+        event.listen(engine, "connect", lambda link, _: link.execute("PRAGMA synchronous=OFF"))
+        SqlAlchemyStore(address, storage.folder("artifacts").as_uri())
+        engine.dispose()
+        with scratch.open("r+b") as file:
+            os.fsync(file.fileno())
 
 
 def experiment_id(client: "MlflowClient", name: str) -> str:
