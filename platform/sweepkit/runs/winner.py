@@ -44,7 +44,12 @@ def crown(ledger: Ledger, workspace: Workspace, config: Config) -> Winner:
     trial, row = leader(ledger)
     config = config.with_values(trial.params)
     task = workspace.task(config)
-    stored, _ = checkpoint.load(best_path(ledger.trial_folder(trial), row["epoch"]))
+    try:
+        stored, _ = checkpoint.load(best_path(ledger.trial_folder(trial), row["epoch"]))
+    except (checkpoint.Damaged, FileNotFoundError) as error:
+        trial.history = []
+        ledger.mark(trial, "interrupted")
+        raise SweepkitError(f"{error} The same command trains {trial.name} again.") from None
     trained = checkpoint.under("weights", stored)
     model = Model.from_trial(workspace, task, trained)
     name = f"{ledger.folder.name.rpartition('-')[0]}-{ledger.facts['id'][:8]}-{trial.number}"

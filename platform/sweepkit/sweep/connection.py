@@ -4,6 +4,7 @@ import logging
 import os
 import secrets
 import signal
+import subprocess
 import sys
 import tempfile
 import threading
@@ -11,6 +12,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from unittest import mock
+
+import psutil
 
 from sweepkit.console import console
 from sweepkit.privacy import switch_off_telemetry
@@ -22,11 +25,11 @@ TUNE_SETTINGS = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",  # a trial that fails has no score to report
     "RAY_AIR_NEW_OUTPUT": "0",
-    "RAY_CHDIR_TO_TRIAL_DIR": "0",
 }
 # The API server asks cloud metadata addresses where it runs, even with usage statistics off. The
 # two monitors serve autoscaling and log streaming, which a private Ray has no use for.
 NOT_STARTED = ("start_api_server", "start_monitor", "start_log_monitor")
+TOKEN = secrets.token_hex(32)  # Ray reads it once per process
 
 
 def is_local() -> bool:
@@ -42,7 +45,7 @@ def ray_session(log: Path) -> Iterator[Path]:
         settings |= {
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             "RAY_AUTH_MODE": "token",
-            "RAY_AUTH_TOKEN": secrets.token_hex(32),
+            "RAY_AUTH_TOKEN": TOKEN,
         }
     with ExitStack() as stack:
         stack.enter_context(mock.patch.dict(os.environ, settings))
@@ -58,6 +61,7 @@ def ray_session(log: Path) -> Iterator[Path]:
             stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
         if is_local():
             _start_private(scratch)
+            stack.enter_context(_janitor(scratch))
         else:
             ray.init(log_to_driver=False)
         yield Path(scratch)
@@ -84,6 +88,18 @@ def _start_private(scratch: str) -> None:
             object_store_memory=100 * 2**20,  # data never passes through it
             _temp_dir=scratch,
         )
+
+
+@contextmanager
+def _janitor(scratch: str) -> Iterator[None]:
+    raylets = [child for child in psutil.Process().children() if child.name() == "raylet"]
+    agents = [str(child.pid) for raylet in raylets for child in raylet.children()]
+    command = [sys.executable, "-IS", str(Path(__file__).with_name("janitor.py")), scratch, *agents]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as janitor:
+        try:
+            yield
+        finally:
+            janitor.kill()
 
 
 @contextmanager

@@ -15,6 +15,12 @@ def sweep(config: Config) -> Result:
     space.check_space(config)
 
     def run_trials(ledger: Ledger, workspace: Workspace) -> None:
+        limits = [config.sweep.trials, config.sweep.minutes, config.sweep.target_minutes]
+        if ledger.unfinished() or ledger.facts.get("spent") != limits:
+            search(ledger, workspace)
+            ledger.save(spent=limits)
+
+    def search(ledger: Ledger, workspace: Workspace) -> None:
         points, waiting = Points(config, ledger), ledger.unfinished()
         if not waiting:
             if (first := points.next()) is None:

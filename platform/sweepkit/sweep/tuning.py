@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import ray
@@ -75,6 +76,23 @@ class _Recorder(tune.Callback):
         self.ledger.mark(self.by_id[trial.trial_id], "failed", reason)
 
 
+def _scheduler(config: Config, ledger: Ledger, longest: int) -> tuple[Any, tuple[int, ...]]:
+    """Tune's scheduler, and the epochs after which it decides."""
+    if config.sweep.scheduler == "none" or config.sweep.grace >= longest:
+        return None, ()
+    steps = (config.sweep.grace * REDUCTION**power for power in itertools.count())
+    rungs = tuple(itertools.takewhile(lambda epoch: epoch < longest, steps))
+    asha: Any = ASHAScheduler("epoch", "score", "max", longest, config.sweep.grace, REDUCTION)
+    for trial, _ in ledger.ranking():  # a resumed sweep's trials compete with the earlier ones
+        earlier = SimpleNamespace(trial_id=f"earlier-{trial.number}")
+        asha.on_trial_add(None, earlier)
+        for epoch in rungs:
+            if epoch <= len(trial.history) and (best := ledger.goal.best(trial.history[:epoch])):
+                score = ledger.goal.rank(best)[0]
+                asha.on_trial_result(None, earlier, {"epoch": epoch, "score": score})
+    return asha, rungs
+
+
 def run_tune(
     config: Config, ledger: Ledger, job: Job, take: Callable[[], Trial | None], scratch: Path
 ) -> None:
@@ -90,12 +108,7 @@ def run_tune(
         repeats_epochs=count > 1 and not space.varies_frozen_outputs(config),
         gpu_share=share.gpus or 1.0,
     )
-    longest = max(each.train.epochs for each in candidates)
-    scheduler, rungs = None, ()
-    if config.sweep.scheduler == "asha" and config.sweep.grace < longest:
-        steps = (config.sweep.grace * REDUCTION**power for power in itertools.count())
-        rungs = tuple(itertools.takewhile(lambda epoch: epoch < longest, steps))
-        scheduler = ASHAScheduler("epoch", "score", "max", longest, config.sweep.grace, REDUCTION)
+    scheduler, rungs = _scheduler(config, ledger, max(each.train.epochs for each in candidates))
 
     def assign(trial: Trial) -> Assignment:
         own = config.with_values(trial.params)
