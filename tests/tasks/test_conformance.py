@@ -1,0 +1,88 @@
+"""What every registered task must do, the built-in ones and anyone else's."""
+
+import json
+import math
+import os
+import re
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from sweepkit.engine import checkpoint
+from sweepkit.engine.model import Decoded, Model
+from sweepkit.history import best_path
+from sweepkit.loading import inputs
+from sweepkit.portable.outputs import answers
+from sweepkit.runs.dry_run import dry_run
+from sweepkit.task import find_task, task_names
+from tests.deploy.trained import write_table
+from tests.engine.support import assert_same, setup, trained
+from tests.support import run, run_json, write_photos
+from tests.tasks.vision import SMALL_CNN, blobs, faces, write_scenes
+
+WRITERS = {
+    "classes": lambda folder: write_photos(folder, per_class=8),
+    "boxes": lambda folder: write_scenes(folder, blobs(2, 12, 20), 20, (48, 40)),
+    "points": lambda folder: write_scenes(folder, faces, 20, (100, 48)),
+    "table": lambda folder: write_table(folder / "rows.csv"),
+}
+
+
+@pytest.mark.parametrize("name", task_names())
+def test_a_task_conforms(name, tmp_path):
+    labels = find_task(name).labels
+    source = WRITERS[labels](tmp_path / "data")
+    model = ("model.name=mlp",) if labels == "table" else (*SMALL_CNN, "data.size=40x32")
+    base = (*model, "model.frozen=1", "train.epochs=2", "augment.hflip=true", "train.device=cpu")
+    workspace, config = setup(source, name=name, base=(*base, "sweep.space=null"))
+
+    assert math.isfinite(dry_run(config).loss)
+    trainer = trained(workspace, config, tmp_path / "memo")
+    without_memo = setup(source, "cache.gigabytes=0", name=name, base=base)
+    assert_same(trainer.history, trained(*without_memo, tmp_path / "plain").history, 1e-3)
+    assert trainer.history[1]["train_loss"] != trainer.history[0]["train_loss"]
+
+    task, examples = trainer.task, trainer.val_feed.examples
+    samples = examples.split.samples
+    assert task.score(task.baseline(samples), samples).keys() == task.metrics.keys()
+    assert math.isfinite(trainer.goal.value(trainer.best))
+
+    # The stored model, whole and on its own, gives the outputs that its score came from.
+    best, _ = checkpoint.load(best_path(trainer.folder, trainer.best["epoch"]))
+    Model.from_trial(workspace, task, checkpoint.under("weights", best)).save(tmp_path / "model")
+    loaded = Model.load(tmp_path / "model")
+    assert loaded.task.spec() == task.spec()
+    ids, decoder = np.arange(len(examples)), inputs.decoder_for(examples)
+    with torch.no_grad():
+        outputs = Decoded(loaded)(inputs.read(examples, ids, decoder, torch.device("cpu")))
+    predictions = examples.predictions({key: value.numpy() for key, value in outputs.items()})
+    score = loaded.task.score(predictions, samples)[task.metric]
+    assert score == pytest.approx(trainer.goal.value(trainer.best), rel=1e-3, abs=1e-3)
+    assert json.dumps(answers(task.spec(), predictions[0]), allow_nan=False)
+
+
+def test_the_documented_task_plugs_in(tmp_path, tracked_home):
+    page = (Path(__file__).parents[2] / "docs" / "writing-a-task.md").read_text()
+    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL))
+    (tmp_path / "counting.py").write_text(blocks["python"])
+    ((group, entries),) = tomllib.loads(blocks["toml"])["project"]["entry-points"].items()
+    (info := tmp_path / "counting-1.dist-info").mkdir()
+    (info / "entry_points.txt").write_text(f"[{group}]\ncount = {entries['count']}\n")
+    environment = os.environ | {"PYTHONPATH": str(tmp_path)}
+
+    source = write_scenes(tmp_path / "data", blobs(5, 10, 14), 160, (48, 48))
+    settings = (
+        *SMALL_CNN,
+        "data.size=32",
+        "train.lr=0.02",
+        "train.batch_size=16",
+        "options.beta=0.5",
+    )
+    result = run_json("train", "count", f"data.source={source}", *settings, env=environment)
+    assert result["metric"] == "mae" and Path(result["report"]).exists()
+    assert result["test"] < 0.8 * result["baselines"]["test"]["mae"]
+    line = run("predict", result["model"], source.with_name("0.png"), env=environment).stdout
+    assert json.loads(line).keys() == {"input", "count"}
