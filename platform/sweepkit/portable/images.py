@@ -83,5 +83,5 @@ def cut(image: Image.Image, windows: np.ndarray, size: Sequence[int]) -> np.ndar
     crops = np.empty((len(windows), height, width, 3), dtype=np.uint8)
     for crop, window in zip(crops, map(tuple, windows.tolist()), strict=True):
         region = image if window == (0, 0, *image.size) else image.crop(window)
-        crop[:] = region.resize((width, height), Image.Resampling.BILINEAR)
+        crop[:] = np.asarray(region.resize((width, height), Image.Resampling.BILINEAR))
     return crops

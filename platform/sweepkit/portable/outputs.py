@@ -19,7 +19,7 @@ def merge(spec: Spec, outputs: Arrays, width: int, height: int) -> Arrays:
     """
     if "boxes" not in outputs:
         return outputs
-    boxes = outputs["boxes"].reshape(-1, 4).clip(0, np.float32([width, height, width, height]))
+    boxes = outputs["boxes"].reshape(-1, 4).clip(0, np.array([width, height] * 2, np.float32))
     scores, labels = outputs["scores"].reshape(-1), outputs["labels"].reshape(-1)
     if spec.tile:
         scores = scores * clear_of_cuts(outputs["boxes"], tiles(spec.tile, width, height)).ravel()

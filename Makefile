@@ -1,0 +1,54 @@
+PYTHON ?= python3
+VENV ?= .venv
+CONFIG ?= classify
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+
+# DATA reaches the command through the environment, so spaces, quotes and $ in a path stay text.
+override DATA := $(value DATA)
+override CONFIG := $(value CONFIG)
+export DATA CONFIG
+INPUT = "$$CONFIG" $${DATA:+"data.source=$$DATA"} $(ARGS)
+
+.PHONY: help install demo shards dry-run sweep ui test lint quality bench
+
+help: ## list the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## /{printf "  %-10s %s\n", $$1, $$2}' Makefile
+
+install: $(INSTALLED) ## make .venv and install sweepkit into it
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --constraint constraints.txt --editable '.[dev]' >&2
+	@touch $@
+
+demo: $(INSTALLED) ## a real sweep on built-in images
+	@$(BIN)/sweepkit demo
+	@echo "To open MLflow from this checkout: make ui"
+
+shards: $(INSTALLED) ## check, split and pack: CONFIG=classify DATA=folder
+	@$(BIN)/sweepkit shard $(INPUT)
+
+dry-run: $(INSTALLED) ## a few batches through every stage: CONFIG=... DATA=...
+	@$(BIN)/sweepkit train $(INPUT) --dry-run
+
+sweep: $(INSTALLED) ## the search: CONFIG=... DATA=... ARGS='KEY=VALUE ...'
+	@$(BIN)/sweepkit sweep $(INPUT)
+
+ui: $(INSTALLED) ## MLflow's UI
+	@$(BIN)/sweepkit ui
+
+test: $(INSTALLED) ## the tests
+	$(BIN)/pytest $(ARGS)
+
+lint: $(INSTALLED) ## ruff, mypy and the import rules
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+quality: $(INSTALLED) ## accuracy on real data: DATA=folder
+	@$(BIN)/python -m benchmarks.quality "$$DATA" $(ARGS)
+
+bench: $(INSTALLED) ## sweep times beside two peers: DATA=folder
+	@$(BIN)/python -m benchmarks.sweeps "$$DATA" $(ARGS)
