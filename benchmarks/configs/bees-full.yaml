@@ -1,0 +1,5 @@
+base: bees.yaml
+model:
+  frozen: 0
+train:
+  epochs: 3

@@ -1,0 +1,70 @@
+"""Time the same sweep three ways, each from a cold start: `make bench DATA=FOLDER`."""
+
+import argparse
+import pickle
+import shutil
+from pathlib import Path
+
+from benchmarks.common import ROOT, empty_home, print_row, timed
+from sweepkit.config import space
+from sweepkit.config.load import load
+from sweepkit.runs.conduct import prepare
+
+SOURCES = {
+    "bees": "two_class/hymenoptera_data",
+    "raccoon": "raccoon",
+    "colors": "colors/Dataset/final_data.csv",
+    "bees-full": "two_class/hymenoptera_data",
+    "faces": "imm_faces",
+    "airplanes": "airplanes",
+}
+AIRPLANE_TILES = 80  # the stock peer searches every image again for each trial
+
+
+def first_tiles(source: Path, target: Path) -> Path:
+    for folder in ("Images", "Airplanes_Annotations"):
+        (target / folder).mkdir(parents=True)
+        for file in sorted((source / folder).glob("airplane_*"))[:AIRPLANE_TILES]:
+            shutil.copy(file, target / folder)
+    return target
+
+
+def compare(name: str, data: Path, sides: list[str]) -> None:
+    file = ROOT / "benchmarks" / "configs" / f"{name}.yaml"
+    results = {}
+    with empty_home() as scratch:
+        source = data / SOURCES[name]
+        source = first_tiles(source, scratch / "tiles") if name == "airplanes" else source
+        # Not timed: the weights are fetched, and the peers are handed the checked, split data.
+        config = load(file, [f"data.source={source}"])
+        workspace = prepare(config, space.corners(config))
+        task = workspace.task(config)
+        plan = scratch / "plan"
+        plan.write_bytes(pickle.dumps((config, workspace.shards.path, task.metrics[task.metric])))
+        for side in sides:
+            with empty_home():
+                if side == "sweepkit":
+                    results[side] = timed(side, "sweep", file, f"data.source={source}", "--json")
+                else:
+                    results[side] = timed("benchmarks.peer_sweep", side, plan)
+    own = results["sweepkit"][0]
+    ratios = ", ".join(f"{results[side][0] / own:.1f}x" for side in sides[:-1])
+    scores = ", ".join(f"{result['val']:.3f}" for _, result in results.values())
+    seconds = (f"{seconds:.1f} s" for seconds, _ in results.values())
+    print_row(name, *seconds, ratios, f"{task.metric} {scores}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder that docs/quality.md describes")
+    parser.add_argument("workloads", nargs="*", help=f"of {', '.join(SOURCES)}; all by default")
+    parser.add_argument("--peers", nargs="*", default=["stock", "expert"])
+    arguments = parser.parse_args()
+    sides = [*arguments.peers, "sweepkit"]
+    print_row("Workload", *sides, "Faster by", "Best validation score of each", heading=True)
+    for name in arguments.workloads or SOURCES:
+        compare(name, arguments.data.resolve(), sides)
+
+
+if __name__ == "__main__":
+    main()
