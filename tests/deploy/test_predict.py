@@ -135,3 +135,16 @@ def test_what_is_no_model_is_refused(tracked_home, tmp_path, monkeypatch):
         with pytest.raises(InputError):
             api.load(name)
     assert [each.name for each in tmp_path.iterdir()] == ["notes.txt"]
+
+
+@pytest.mark.gpu
+def test_a_trained_model_predicts_on_the_gpu(trained):
+    import torch
+
+    made = trained("classify")
+    files, before = sorted(made.source.glob("*/*")), torch.cuda.memory_allocated()
+    model = api.load(made.result.model)
+    assert torch.cuda.memory_allocated() > before
+    pairs = zip(model.predict_many(files), api.load(made.exported).predict_many(files), strict=True)
+    for ours, theirs in pairs:
+        assert ours["score"] == pytest.approx(theirs["score"], abs=0.01)

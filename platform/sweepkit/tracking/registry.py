@@ -1,5 +1,6 @@
 """A winner as a logged and registered model, and the way back from its URI."""
 
+import json
 import math
 import os
 import re
@@ -43,10 +44,6 @@ def model_name(name: str) -> str:
     return re.sub(r"[^\w. -]+", "-", name).strip(". ") or "model"
 
 
-def uri(name: str) -> str:
-    return f"models:/{model_name(name)}@{ALIAS}"
-
-
 def publish(client: "MlflowClient", experiment_id: str, run_id: str, entry: Entry) -> None:
     """Each step is skipped if it has been done, so this can be repeated after a failure."""
     key, name = storage.digest(run_id, entry.weights.parent.name), model_name(entry.name)
@@ -61,11 +58,13 @@ def publish(client: "MlflowClient", experiment_id: str, run_id: str, entry: Entr
         _ensure_registered(client, name)
         query = f"tags.data_hash = '{entry.data_hash}'"
         versions = [each for each in _all(client.search_model_versions, query) if each.name == name]
-        if not any(each.tags.get("sweepkit_key") == key for each in versions):
+        own = next((each for each in versions if each.tags.get("sweepkit_key") == key), None)
+        if own is None:
             place = model.artifact_location
-            versions.append(
-                client.create_model_version(name, place, run_id, tags, model_id=model.model_id)
-            )
+            own = client.create_model_version(name, place, run_id, tags, model_id=model.model_id)
+            versions.append(own)
+        listed = json.dumps([{"name": name, "version": str(own.version)}])  # for the UI's table
+        client.set_logged_model_tags(model.model_id, {"mlflow.modelVersions": listed})
         # Scores compare only on the same data. The alias goes to the first of the best on it.
         score, sign = f"val_{entry.goal.metric}", 1 if entry.goal.maximize else -1
         best = max(

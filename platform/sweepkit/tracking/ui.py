@@ -50,7 +50,7 @@ class Comparison:
             "orderByKey": f"metrics.`{best}`",
             "orderByAsc": not self.goal.maximize,
             "selectedColumns": columns,
-            "runsExpanded": {run_id: True},
+            "runsPinned": [run_id],
             "runsHiddenMode": "SHOW_ALL",
             "compareRunSections": [
                 {"uuid": "trials", "name": "Trials", "display": True, "columns": 2}
