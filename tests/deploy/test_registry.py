@@ -1,5 +1,6 @@
 import base64
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import requests
 from sweepkit import api
 from sweepkit.tracking import store
 from tests.deploy.servers import serving
-from tests.support import TINY
+from tests.support import TINY, command
 
 
 def pyfunc(made, name, monkeypatch):
@@ -60,6 +61,23 @@ def test_mlflow_serves_the_model(trained, tmp_path):
     assert bad.status_code == 400
 
 
+def test_the_logged_code_runs_the_model_without_the_training_libraries(trained, tmp_path):
+    made = trained("classify")
+    folder = next(made.home.glob("artifacts/models/*/artifacts"))
+    wheel = folder / (folder / "requirements.txt").read_text().split()[0]
+    code = f"""
+import sys
+sys.path.insert(0, {str(wheel)!r})
+sys.modules.update(dict.fromkeys("ray optuna webdataset typer onnx onnxruntime defusedxml".split()))
+from sweepkit.deploy import pyfunc
+print(pyfunc.__file__, pyfunc._load_pyfunc({str(folder)!r}).predictor.spec.classes)
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, cwd=tmp_path
+    )
+    assert done.stdout.startswith(str(wheel)), done.stderr
+
+
 def test_alias_stays_with_the_best_on_the_same_data(tracked_home, photos, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     uri, photo = "models:/it-s-a-b@best", photos / "red" / "1.jpg"
@@ -106,3 +124,12 @@ def test_a_rerun_sends_what_an_outage_left_out_and_nothing_twice(tracked_home, p
     assert api.load(f"runs:/{result.run_id}/model").predict(photo) == api.load(
         result.model
     ).predict(photo)
+
+
+def test_a_server_takes_the_model_and_stdout_stays_clean(tracked_home, photos, monkeypatch, capsys):
+    with serving(command("ui"), cwd=tracked_home) as (url, _):
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", url)
+        result = api.train("classify", f"data.source={photos}", "sweep.name=far", *TINY)
+        model, photo = api.load("models:/far@best"), photos / "red" / "1.jpg"
+    assert model.predict(photo) == api.load(result.model).predict(photo)
+    assert not capsys.readouterr().out

@@ -72,6 +72,8 @@ def predict(
     predictor = api.load(model)
     found = gather(predictor, inputs, images)
     if output and output.exists():
+        if not output.is_file():
+            raise InputError(f"--output {output} is no ordinary file. Leave it out to use stdout.")
         read = [*inputs, Path(model), *(each.content for each in found)]
         if any(isinstance(each, Path) and each.exists() and output.samefile(each) for each in read):
             raise InputError(f"--output {output} would replace one of the inputs.")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from sweepkit.config import layers
 from sweepkit.config.schema import DataConfig
@@ -49,6 +50,9 @@ def evaluate(opened: Opened, source: str, overrides: Sequence[str], name: str | 
     count, samples, predictions = len(split.samples), [], []
     if not count:
         raise InputError(f"{source} has no {name} split.")
+    own = task.config.data.source
+    if not name and own and Path(own).expanduser().resolve() == Path(source).expanduser().resolve():
+        say("The model was trained on part of this source. --split test leaves that out.", "yellow")
     results = predictor.predictions(items_of(predictor.spec, split, range(count)))
     for sample, result in zip(split.samples, tracked(results, "Scoring", count), strict=True):
         if isinstance(result, str):
