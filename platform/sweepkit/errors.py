@@ -16,6 +16,10 @@ class InputError(SweepkitError):
     exit_code = 2
 
 
+class StorageError(SweepkitError):
+    """A disk or a bucket failed. That is no trial's fault: the run stops, and can be resumed."""
+
+
 def suggest(name: str, valid: Iterable[str]) -> str:
     """A sentence that names the nearest valid name, or all of them when none is near."""
     names = sorted(valid)

@@ -5,7 +5,7 @@ import json
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +43,26 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_json(path: Path, value: Any) -> None:
     with replacing(path) as scratch:
         scratch.write_text(json.dumps(value), encoding="utf-8")
+
+
+def is_held(lock: Path) -> bool:
+    """Whether a live process holds this lock file."""
+    from filelock import FileLock, Timeout
+
+    try:
+        with FileLock(lock, blocking=False):
+            return False
+    except Timeout:
+        return True
+
+
+def size_of(path: Path) -> int:
+    """The bytes of all files below `path`, while others may be adding and removing some."""
+    total = 0
+    for each in (path, *path.rglob("*")):
+        with suppress(FileNotFoundError):
+            total += 0 if each.is_dir() else each.lstat().st_size
+    return total
 
 
 def check_version(path: Path, found: object, supported: int) -> None:

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from sweepkit.cli import training, using
+from sweepkit.cli import training, upkeep, using
 from sweepkit.errors import SweepkitError
 from sweepkit.privacy import redact, switch_off_telemetry
 
@@ -18,6 +18,7 @@ app = typer.Typer(
 )
 app.add_typer(training.app)
 app.add_typer(using.app)
+app.add_typer(upkeep.app)
 
 
 def main() -> None:

@@ -120,6 +120,7 @@ class SweepConfig:
 @dataclass(frozen=True)
 class CacheConfig:
     gigabytes: float | None = setting(None, between(0))
+    node_gigabytes: float | None = setting(None, positive)  # a cluster node's copies of shards
 
 
 SECTIONS: dict[str, type] = {

@@ -10,7 +10,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
 from sweepkit import storage
-from sweepkit.errors import SweepkitError
+from sweepkit.errors import StorageError, SweepkitError
 from sweepkit.task import Tensors
 
 VERSION = 1
@@ -29,7 +29,7 @@ def save(path: Path, tensors: Tensors, facts: dict[str, Any]) -> None:
         try:
             save_file(tensors, scratch, header)
         except SafetensorError as error:
-            raise SweepkitError(f"Could not write {path}: {error}") from error
+            raise StorageError(f"Could not write {path}: {error}") from error
 
 
 def load(path: Path) -> tuple[Tensors, dict[str, Any]]:

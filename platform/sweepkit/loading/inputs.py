@@ -16,13 +16,16 @@ from sweepkit.portable.tables import encode
 PIXELS_AT_ONCE = 100_000_000  # full-size images that DALI holds while it works
 
 
+def has_dali() -> bool:
+    return bool(find_spec("nvidia") and find_spec("nvidia.dali"))
+
+
 def decoder_for(examples: Examples) -> str:
     """DALI decodes an image once per window, so Pillow takes those that have many."""
     if examples.spec.columns:
         return "table"
     many_windows = len(examples) > 2 * len(examples.split.samples)
-    has_dali = find_spec("nvidia") and find_spec("nvidia.dali")
-    return "dali" if has_dali and not many_windows else "pillow"
+    return "dali" if has_dali() and not many_windows else "pillow"
 
 
 def read(examples: Examples, ids: np.ndarray, decoder: str, device: torch.device) -> Tensor:

@@ -1,5 +1,6 @@
 """A trial as its runner sees it: reports until it ends, and a reason in place of an exception."""
 
+import errno
 import logging
 import math
 import traceback
@@ -10,7 +11,7 @@ from pathlib import Path
 from sweepkit.config.schema import Config
 from sweepkit.engine.trainer import Trainer
 from sweepkit.engine.workspace import Workspace
-from sweepkit.errors import SweepkitError
+from sweepkit.errors import StorageError, SweepkitError
 from sweepkit.history import Progress
 from sweepkit.privacy import redact
 
@@ -25,6 +26,9 @@ class Attempt:
             self.trainer = self.trainer or Trainer(self.workspace, self.config, self.folder)
             return self.trainer.advance(pause_at, deadline)
         except Exception as error:  # one trial's failure is a result; the sweep goes on
+            full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+            if full or isinstance(error, StorageError):
+                raise StorageError(str(error)) from error
             reason, exit_code = f"{type(error).__name__}: {error}", 1
             if isinstance(error, SweepkitError):
                 reason, exit_code = str(error), error.exit_code

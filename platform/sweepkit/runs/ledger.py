@@ -26,7 +26,8 @@ VERSION = 1
 ENDED = ("finished", "stopped", "failed")
 # These change how long or where a sweep runs, and not what its trials are.
 BUDGET_KEYS = ("sweep.trials", "sweep.minutes", "sweep.target_minutes")
-PLACE_KEYS = ("sweep.cpus", "sweep.gpus", "cache.gigabytes", "data.source", "data.images")
+PLACE_KEYS: tuple[str, ...] = ("sweep.cpus", "sweep.gpus", "data.source", "data.images")
+PLACE_KEYS += ("cache.gigabytes", "cache.node_gigabytes")
 
 
 @dataclass
@@ -45,6 +46,10 @@ class Trial:
     def name(self) -> str:
         values = (f"{key.split('.')[1]}={brief(value)}" for key, value in self.params.items())
         return " ".join([f"#{self.number}", *values])
+
+    def history_with(self, rows: list[Row]) -> list[Row]:
+        """A resumed trial reports from an earlier epoch again."""
+        return self.history[: int(rows[0]["epoch"]) - 1] + rows if rows else self.history
 
 
 def name_of(config: Config) -> str:
@@ -117,8 +122,7 @@ class Ledger:
         return trial
 
     def record(self, trial: Trial, progress: Progress) -> None:
-        if progress.rows:  # a resumed trial reports from an earlier epoch again
-            trial.history = trial.history[: int(progress.rows[0]["epoch"]) - 1] + progress.rows
+        trial.history = trial.history_with(progress.rows)
         trial.figures, trial.exit_code = progress.figures, progress.exit_code
         self.mark(trial, progress.status, progress.reason)
 

@@ -1,6 +1,6 @@
 """Turn the best epoch of the best trial into a model, and score it on the test split."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sweepkit import storage
@@ -58,7 +58,9 @@ def crown(ledger: Ledger, workspace: Workspace, config: Config) -> Winner:
 
     outputs = {"val": {k: v.numpy() for k, v in checkpoint.under("outputs", stored).items()}}
     if workspace.shards.counts["test"]:
-        device, cut = Device.for_training(config.train), config.model.frozen
+        # A cluster's driver need not have a GPU like the one that trained.
+        here = replace(config.train, device="cpu" if config.train.device == "cpu" else "auto")
+        device, cut = Device.for_training(here), config.model.frozen
         network = Network(workspace.backbone(task), task, cut)
         network.load_state_dict(trained)
         feed = Feed(workspace, task, "test", device, Clock(), cut=cut, keep=False)

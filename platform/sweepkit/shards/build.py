@@ -1,5 +1,6 @@
 """Make the shards for a source, unless those that exist are still up to date."""
 
+import filecmp
 import hashlib
 import json
 import shutil
@@ -51,14 +52,16 @@ def _current(record: Path) -> ShardSet | None:
         return None
     folder = storage.folder("shards") / known["folder"]
     unchanged = (stamp(path, images_only) == was for path, images_only, was in known["stamps"])
-    if _sizes(folder) == known["sizes"] and all(unchanged):
+    if _files(folder) == known.get("files") and all(unchanged):
         return ShardSet(folder)
     return None
 
 
-def _sizes(folder: Path) -> dict[str, int]:
+def _files(folder: Path) -> dict[str, list[int]]:
+    """Sizes and times of change: they show any write, without reading a byte."""
     patterns = ("*.tar", "*.idx", "*.jsonl", "manifest.json")
-    return {path.name: path.stat().st_size for each in patterns for path in folder.glob(each)}
+    stats = {path.name: path.stat() for each in patterns for path in folder.glob(each)}
+    return {name: [stat.st_size, stat.st_mtime_ns] for name, stat in stats.items()}
 
 
 def _build(data: DataConfig, labels: LabelKind, whole: bool, record: Path) -> ShardSet:
@@ -88,9 +91,9 @@ def _build(data: DataConfig, labels: LabelKind, whole: bool, record: Path) -> Sh
         }
         (made / "manifest.json").write_bytes(json.dumps(manifest, indent=1).encode())
         draw_sheet(made, splits)
-        folder, sizes = scratch.with_name(storage.digest(manifest)), _sizes(made)
+        folder = scratch.with_name(storage.digest(manifest))
         with FileLock(record.with_name("publish.lock")):  # other sources may give the same set
-            if _sizes(folder) != sizes:
+            if any(filecmp.cmpfiles(made, folder, _files(made), shallow=False)[1:]):
                 shutil.rmtree(folder, ignore_errors=True)
                 made.rename(folder)
     except OSError as error:
@@ -100,5 +103,5 @@ def _build(data: DataConfig, labels: LabelKind, whole: bool, record: Path) -> Sh
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
     stamps = [(*watched, value) for watched, value in source.stamps.items()]
-    storage.write_json(record, {"folder": folder.name, "sizes": sizes, "stamps": stamps})
+    storage.write_json(record, {"folder": folder.name, "files": _files(folder), "stamps": stamps})
     return ShardSet(folder)

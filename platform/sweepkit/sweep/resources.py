@@ -20,6 +20,8 @@ class Share:
 def share_of(config: Config, nodes: list[dict[str, float]], trials: int) -> Share:
     """`nodes` holds each node's resources, as Ray names them."""
     sweep = config.sweep
+    if not any(node.get("CPU") for node in nodes):
+        raise InputError("The cluster has no node with cores for trials. Start a worker node.")
     most_gpus = max(node.get("GPU", 0) for node in nodes)
     gpus = sweep.gpus
     if gpus is None:
@@ -36,7 +38,8 @@ def share_of(config: Config, nodes: list[dict[str, float]], trials: int) -> Shar
 
     def room(node: dict[str, float], cpus: int) -> int:
         on_gpus = node.get("GPU", 0) * math.floor(1 / gpus + 1e-9) if gpus else math.inf
-        return int(min(node.get("CPU", 0) // cpus, on_gpus, max(1, node["memory"] // TRIAL_BYTES)))
+        in_memory = max(1, node["memory"] // TRIAL_BYTES) if "memory" in node else math.inf
+        return int(min(node.get("CPU", 0) // cpus, on_gpus, in_memory))
 
     # As many trials at once as there is room and work for; then the cores left over, as threads.
     wanted = min(trials, sum(room(node, 1) for node in nodes))

@@ -7,12 +7,16 @@ from sweepkit.engine.workspace import Workspace
 from sweepkit.runs import budget
 from sweepkit.runs.conduct import Result, conduct
 from sweepkit.runs.ledger import Ledger, Trial
-from sweepkit.sweep.connection import ray_session
+from sweepkit.sweep.connection import is_local, ray_session
 from sweepkit.sweep.points import Points
 
 
 def sweep(config: Config) -> Result:
     space.check_space(config)
+    if not is_local():
+        from sweepkit.sweep import cluster
+
+        cluster.check(config)
 
     def run_trials(ledger: Ledger, workspace: Workspace) -> None:
         limits = [config.sweep.trials, config.sweep.minutes, config.sweep.target_minutes]

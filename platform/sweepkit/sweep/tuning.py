@@ -6,9 +6,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import ray
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search import Searcher
@@ -17,47 +16,74 @@ from sweepkit.config import space
 from sweepkit.config.schema import Config
 from sweepkit.console import say
 from sweepkit.engine.workspace import Job
+from sweepkit.errors import StorageError
+from sweepkit.history import Progress
 from sweepkit.privacy import redact
 from sweepkit.runs import budget
 from sweepkit.runs.ledger import Ledger, Trial
-from sweepkit.sweep.resources import share_of
+from sweepkit.sweep.connection import is_local
+from sweepkit.sweep.placement import OUT_OF_MEMORY, Placement
+from sweepkit.sweep.resources import Share
 from sweepkit.sweep.worker import Assignment, Worker
+
+if TYPE_CHECKING:
+    from sweepkit.sweep.remote import Depot
 
 REDUCTION = 3  # ASHA lets the best third through, at epochs that are this far apart
 RESTARTS = 3  # of a trial whose worker dies
 
 
 class _Trials(Searcher):
-    """One Tune trial per entry of the ledger."""
+    """One Tune trial per entry of the ledger, and another each time that one needs more room."""
 
     def __init__(
-        self, take: Callable[[], Trial | None], assign: Callable[[Trial], Assignment], slots: int
+        self,
+        take: Callable[[], Trial | None],
+        assign: Callable[[Trial, Share], Assignment],
+        placement: Placement,
     ) -> None:
         super().__init__("score", "max")
-        self.take, self.assign, self.slots = take, assign, slots
-        self.by_id: dict[str, Trial] = {}
-        self.live: set[str] = set()
+        self.take, self.assign, self.placement = take, assign, placement
+        self.by_id: dict[str, tuple[Trial, Share]] = {}
+        self.live: dict[str, Share] = {}
+        self.again: list[Trial] = []
+        self.fault: str | None = None  # of a disk or the storage: no trial starts after one
+        self._spent = False
+        self._said: Share | None = None
 
     def suggest(self, trial_id: str) -> Any:
         # Choose a trial only when it can start: by then more results and time spent are known.
-        if len(self.live) >= self.slots:
+        self.placement.look()
+        if not self.placement.has_room(self.live.values()):
             return None
-        if (trial := self.take()) is None:
-            return Searcher.FINISHED
-        self.by_id[trial_id] = trial
-        self.live.add(trial_id)
-        return {"assignment": self.assign(trial)}
+        if (trial := self._next()) is None:
+            return None if self.live else Searcher.FINISHED  # one that runs may yet come back
+        if (share := self.placement.share) != self._said:
+            gpus = f" and {share.gpus:g} GPU" if share.gpus else ""
+            say(f"Running {share.slots} at a time, each on {share.cpus} CPU{gpus}.")
+        self._said = self.live[trial_id] = share
+        self.by_id[trial_id] = trial, share
+        return {"assignment": self.assign(trial, share)}
+
+    def _next(self) -> Trial | None:
+        if self.fault:
+            return None
+        if self.again:
+            return self.again.pop(0)
+        trial = None if self._spent else self.take()
+        self._spent = trial is None
+        return trial
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        self.live.discard(trial_id)
+        self.live.pop(trial_id, None)
 
     def save(self, checkpoint_path: str) -> None:
         """The ledger is this searcher's state."""
 
 
 class _Recorder(tune.Callback):
-    def __init__(self, ledger: Ledger, trials: _Trials) -> None:
-        self.ledger, self.by_id = ledger, trials.by_id
+    def __init__(self, ledger: Ledger, trials: _Trials, depot: "Depot | None") -> None:
+        self.ledger, self.trials, self.depot = ledger, trials, depot
 
     def __getstate__(self) -> dict[str, Any]:
         return {}  # Tune pickles its callbacks for a restore that is never used
@@ -65,15 +91,36 @@ class _Recorder(tune.Callback):
     def on_trial_result(
         self, iteration: int, trials: Any, trial: Any, result: Any, **_: Any
     ) -> None:
+        if "fault" in result:
+            self.trials.fault = self.trials.fault or result["fault"]
+            return
         progress = result["progress"]
         if result["done"] and progress.status == "running":
             progress = replace(progress, status="stopped", reason="behind the other trials")
-        self.ledger.record(self.by_id[trial.trial_id], progress)
+        self.trials.placement.measured(result.get("gpu_peak", 0))
+        self._record(trial.trial_id, progress)
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
         lines = (trial.get_error() or "").strip().splitlines() or ["no reason given"]
         reason = redact(f"Its worker died {RESTARTS + 1} times: {lines[-1]}")
-        self.ledger.mark(self.by_id[trial.trial_id], "failed", reason)
+        # The usual killer is the system, when it runs out of memory.
+        self._record(trial.trial_id, Progress([], "failed", reason), killed=True)
+
+    def _record(self, trial_id: str, progress: Progress, killed: bool = False) -> None:
+        trial, share = self.trials.by_id[trial_id]
+        starved = killed or (progress.status == "failed" and OUT_OF_MEMORY.search(progress.reason))
+        if starved and self.trials.placement.widen(trial.number, share):
+            say(f"{trial.name} will go on with fewer neighbours. {progress.reason}")
+            self.trials.again.append(trial)
+            progress = replace(progress, status="running")
+        try:
+            if self.depot and progress.status in ("finished", "stopped"):
+                self.depot.collect(trial, trial.history_with(progress.rows))
+            self.ledger.record(trial, progress)
+            if self.depot:
+                self.depot.tidy(trial)
+        except (StorageError, OSError) as error:
+            self.trials.fault = self.trials.fault or str(error)
 
 
 def _scheduler(config: Config, ledger: Ledger, longest: int) -> tuple[Any, tuple[int, ...]]:
@@ -98,37 +145,43 @@ def run_tune(
 ) -> None:
     count = budget.trial_count(config)
     left = max(1, count - len(ledger.trials) + len(ledger.unfinished()))
-    share = share_of(config, [node["Resources"] for node in ray.nodes() if node["Alive"]], left)
-    gpus = f" and {share.gpus:g} GPU" if share.gpus else ""
-    say(f"Running {share.slots} at a time, each on {share.cpus} CPU{gpus}.")
+    placement, depot = Placement(config, left), None
+    if not is_local():
+        from sweepkit.sweep.remote import Depot
+
+        depot = Depot(ledger, job.shards)
     candidates = space.corners(config)
     job = replace(
         job,
         cuts=tuple(sorted({each.model.frozen for each in candidates})),
         repeats_epochs=count > 1 and not space.varies_frozen_outputs(config),
-        gpu_share=share.gpus or 1.0,
     )
     scheduler, rungs = _scheduler(config, ledger, max(each.train.epochs for each in candidates))
 
-    def assign(trial: Trial) -> Assignment:
+    def assign(trial: Trial, share: Share) -> Assignment:
         own = config.with_values(trial.params)
         seconds = budget.seconds_left(config, ledger, trial.number)
-        return Assignment(job, own, ledger.trial_folder(trial), share.cpus, rungs, seconds)
+        ticket = depot.ticket(trial, own.model) if depot else None
+        placed = replace(job, gpu_share=share.gpus or 1.0)
+        return Assignment(placed, own, ledger.trial_folder(trial), share, rungs, seconds, ticket)
 
-    os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(share.slots)
-    trials = _Trials(take, assign, share.slots)
+    os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(left)  # the searcher sets the real limit
+    trials = _Trials(take, assign, placement)
     tune.run(
         Worker,
         name="tune",
         search_alg=trials,
         scheduler=scheduler,
         num_samples=-1,
-        resources_per_trial={"cpu": share.cpus, "gpu": share.gpus},
         reuse_actors=True,
         max_failures=RESTARTS,
         raise_on_failed_trial=False,
-        callbacks=[_Recorder(ledger, trials)],
+        callbacks=[_Recorder(ledger, trials, depot)],
         storage_path=str(scratch / "results"),
         trial_dirname_creator=lambda trial: trial.trial_id,
         verbose=0,
     )
+    if trials.fault:
+        raise StorageError(f"{trials.fault}\nOnce that is put right, the same command goes on.")
+    if depot:
+        depot.close()

@@ -4,14 +4,22 @@ import math
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from ray import tune
 
 from sweepkit.config.schema import Config
 from sweepkit.engine.workspace import Job, Workspace
+from sweepkit.errors import StorageError
+from sweepkit.privacy import redact
 from sweepkit.runs.attempt import Attempt
+from sweepkit.sweep.resources import Share
+
+if TYPE_CHECKING:
+    from sweepkit.sweep.remote import Desk, Ticket
+
+UNSEEN_BYTES = 1e9  # an allowance for CUDA's context and DALI, which PyTorch does not count
 
 
 @dataclass(frozen=True, repr=False)
@@ -21,21 +29,25 @@ class Assignment:
     job: Job
     config: Config
     folder: Path
-    threads: int
+    share: Share
     rungs: tuple[int, ...]  # epochs after which the scheduler decides
     seconds: float  # not a time of day: nodes' clocks differ
+    ticket: "Ticket | None"  # on a cluster, where the paths above are the driver's alone
 
 
 class Worker(tune.Trainable):
     workspace: Workspace | None = None
 
+    @classmethod
+    def default_resource_request(cls, config: dict[str, Any]) -> Any:
+        share = config["assignment"].share
+        return tune.PlacementGroupFactory([{"CPU": share.cpus, "GPU": share.gpus}])
+
     def setup(self, config: dict[str, Any]) -> None:
         self.assignment: Assignment = config["assignment"]
-        job = self.assignment.job
-        torch.set_num_threads(self.assignment.threads)
-        if self.workspace is None or self.workspace.job != job:
-            self.workspace = Workspace(job)
-        self.attempt = Attempt(self.workspace, self.assignment.config, self.assignment.folder)
+        torch.set_num_threads(self.assignment.share.cpus)
+        self.attempt: Attempt | None = None
+        self.desk: Desk | None = None
         self.deadline = time.time() + self.assignment.seconds
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
@@ -43,9 +55,41 @@ class Worker(tune.Trainable):
         return True
 
     def step(self) -> dict[str, Any]:
+        try:
+            return self._advance()
+        except (StorageError, OSError) as error:
+            return {"fault": redact(str(error)), "done": True}
+
+    def _begin(self) -> Attempt:
+        given = self.assignment
+        job, config, folder = given.job, given.config, given.folder
+        if given.ticket:
+            from sweepkit.sweep.remote import Desk
+
+            self.desk = Desk(given.ticket, job, config)
+            job, config, folder = self.desk.job, self.desk.config, self.desk.folder
+        if self.workspace is None or self.workspace.job != job:
+            self.workspace = Workspace(job)
+        return Attempt(self.workspace, config, folder)
+
+    def _advance(self) -> dict[str, Any]:
+        self.attempt = self.attempt or self._begin()
         progress = self.attempt.advance(self.assignment.rungs, self.deadline)
         report = {"progress": progress, "done": progress.status != "running"}
         if (trainer := self.attempt.trainer) and progress.status != "failed":
             score = trainer.goal.rank(trainer.best)[0] if trainer.best else math.nan
-            report |= {"epoch": len(trainer.history), "score": score}
+            report |= {"epoch": len(trainer.history), "score": score, "gpu_peak": gpu_peak()}
+            if self.desk:
+                # A resumed trial's first reports are judged for the rungs that lie behind it.
+                rungs = self.assignment.rungs
+                judged = report["epoch"] in rungs or self.iteration < len(rungs)
+                self.desk.send(may_end=judged or progress.status != "running")
         return report
+
+
+def gpu_peak() -> float:
+    """The largest part of its GPU's memory that this process has taken; 0 if it uses none."""
+    if not torch.cuda.is_initialized():
+        return 0.0
+    total = torch.cuda.get_device_properties(0).total_memory
+    return (torch.cuda.max_memory_reserved() + UNSEEN_BYTES) / total

@@ -92,6 +92,7 @@ class Mirror:
         self._client = self._client or store.connect()
         if not self._place:
             if store.is_server():
+                store.ping()
                 self._client.search_experiments(max_results=1)
             return
         if self.experiment_id is None:

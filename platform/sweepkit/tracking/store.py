@@ -48,6 +48,15 @@ def connect() -> "MlflowClient":
         return MlflowClient(uri(), uri())
 
 
+def ping() -> None:
+    """Fail in seconds where a firewall drops packets. Other requests wait for minutes."""
+    from mlflow.utils.credentials import get_default_host_creds
+    from mlflow.utils.rest_utils import http_request
+
+    if uri().startswith("http"):
+        http_request(get_default_host_creds(uri()), "/health", "GET", max_retries=0, timeout=8)
+
+
 def _create(path: Path) -> None:
     """Wait for the drive once, at the end, and not after each of MLflow's many migrations."""
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore

@@ -1,0 +1,106 @@
+"""A trial's files on a cluster. They travel through the shared storage, in both directions."""
+
+import os
+import shutil
+import uuid
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import psutil
+
+from sweepkit import storage
+from sweepkit.config.rules import OWN_MODELS
+from sweepkit.config.schema import Config, ModelConfig
+from sweepkit.console import say
+from sweepkit.engine.workspace import Job
+from sweepkit.history import best_path
+from sweepkit.privacy import redact
+from sweepkit.runs.ledger import ENDED, Ledger, Trial
+from sweepkit.sweep import node_cache
+from sweepkit.sweep.shared import Shared, location
+
+LAST = "last.safetensors"
+
+
+@dataclass(frozen=True)
+class Ticket:
+    """Where a worker finds a trial's inputs, and leaves its checkpoints."""
+
+    shared: Shared
+    run: str
+    shards: str
+    weights: str | None
+    checkpoints: str
+
+
+class Depot:
+    """The driver's side."""
+
+    def __init__(self, ledger: Ledger, shards: Path) -> None:
+        self.ledger, self.shared, self.run = ledger, Shared(location()), uuid.uuid4().hex
+        say(redact(f"Sharing the shards through {self.shared.where}."))
+        self.shards = self.shared.publish({file.name: file for file in shards.iterdir()})
+        self.root = f"trials/{ledger.facts['id']}"
+        self._weights: dict[Path, str] = {}
+
+    def ticket(self, trial: Trial, model: ModelConfig) -> Ticket:
+        folder = f"{self.root}/{trial.number}"
+        return Ticket(self.shared, self.run, self.shards, self._weights_of(model), folder)
+
+    def _weights_of(self, model: ModelConfig) -> str | None:
+        if model.name in OWN_MODELS:
+            return None
+        from sweepkit.engine.timm_stages import weights_file
+
+        if not (file := weights_file(model)):
+            return None
+        if file not in self._weights:  # timm tells a file's format by its suffix
+            self._weights[file] = self.shared.publish({f"weights{file.suffix}": file})
+        return self._weights[file]
+
+    def collect(self, trial: Trial, rows: list[dict[str, float]]) -> None:
+        """Bring home the best checkpoint of a trial that is ending with `rows`, if it may win."""
+        goal, ranking = self.ledger.goal, self.ledger.ranking()
+        best = goal.best(rows)
+        if best and (not ranking or goal.rank(best) >= goal.rank(ranking[0][1])):
+            path = best_path(self.ledger.trial_folder(trial), best["epoch"])
+            self.shared.get(f"{self.root}/{trial.number}/{path.name}", path)
+
+    def tidy(self, trial: Trial) -> None:
+        if trial.status in ENDED:
+            self.shared.remove(f"{self.root}/{trial.number}")
+
+    def close(self) -> None:
+        if not self.ledger.unfinished():
+            self.shared.remove(self.root)
+
+
+class Desk:
+    """A worker's side: the same job, config and folder, on this node's own disk."""
+
+    def __init__(self, ticket: Ticket, job: Job, config: Config) -> None:
+        def fetch(key: str) -> Path:
+            return node_cache.fetch(ticket.shared, key, ticket.run, config.cache.node_gigabytes)
+
+        self.ticket, self.config = ticket, config
+        self.job = replace(job, shards=fetch(ticket.shards))
+        if ticket.weights:
+            weights = next(fetch(ticket.weights).glob("weights*"))
+            self.config = config.with_values({"model.weights": str(weights)})
+        for folder in storage.folder("work").iterdir():
+            if int(folder.name) == os.getpid() or not psutil.pid_exists(int(folder.name)):
+                shutil.rmtree(folder, ignore_errors=True)
+        self.folder = storage.folder("work", str(os.getpid()))
+        if ticket.shared.size(f"{ticket.checkpoints}/{LAST}") is not None:
+            ticket.shared.get(f"{ticket.checkpoints}/{LAST}", self.folder / LAST)
+        self._sent = self._stamps(LAST)
+
+    def _stamps(self, pattern: str) -> set[tuple[Path, int]]:
+        return {(file, file.stat().st_mtime_ns) for file in self.folder.glob(pattern)}
+
+    def send(self, may_end: bool) -> None:
+        """Upload new checkpoints. The best is of use only once the trial ends."""
+        new = self._stamps("*.safetensors" if may_end else LAST) - self._sent
+        for file, _ in new:
+            self.ticket.shared.put(file, f"{self.ticket.checkpoints}/{file.name}")
+        self._sent |= new
