@@ -2,16 +2,17 @@
 task: classify
 data:
   size: 224
+# With flips alone, the frozen stages run twice per image for the whole sweep.
 augment:
   hflip: true
 model:
-  name: resnet50.a1_in1k
+  name: convnext_tiny.fb_in22k_ft_in1k
   pooled: true
   frozen: 5
 train:
   lr: 3e-3
-  backbone_lr: 0.1
-  epochs: 10
+  backbone_lr: 0.03
+  epochs: 12
   weight_decay: 0.01
   schedule: cosine
   warmup: 0.5
@@ -20,5 +21,5 @@ sweep:
   target_minutes: 3
   space:
     train.lr: {low: 3e-4, high: 3e-2, log: true}
-    train.epochs: [5, 10, 20]
+    train.epochs: [6, 12]
     model.frozen: [3, 4, 5]

@@ -2,7 +2,8 @@
 
 `sweep.trials` and `sweep.minutes` are limits. A grid without them runs to its end. Any other search
 without them sizes itself: up to AUTOMATIC_TRIALS, as far as they fit in `sweep.target_minutes`.
-Its first trials always run to their end, so large data still gets a fully trained model.
+Large data stretches that: the first trials always run to their end, and the others get half as long
+again as the very first took.
 """
 
 import math
@@ -14,6 +15,7 @@ from sweepkit.runs.ledger import Ledger
 
 AUTOMATIC_TRIALS = 16
 ALWAYS_TRIALS = 2
+STRETCH = 1.5
 UNLIMITED = 100_000
 
 
@@ -31,7 +33,9 @@ def seconds_left(config: Config, ledger: Ledger, number: int) -> float:
     """How long trial `number` may run from now."""
     minutes = config.sweep.minutes
     if is_automatic(config) and number > ALWAYS_TRIALS:
-        minutes = config.sweep.target_minutes
+        first = ledger.trials[0].figures
+        took = sum(value for name, value in first.items() if name.startswith("seconds_"))
+        minutes = max(config.sweep.target_minutes, STRETCH * took / 60)
     return minutes * 60 - ledger.seconds if minutes else math.inf
 
 
