@@ -79,6 +79,8 @@ def _start_private(scratch: str) -> None:
     with ExitStack() as stack:
         # The variable above is read on import, and the caller may have imported Ray already.
         stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
+        # Where ray[default] is installed, the node's agent would collect and serve metrics.
+        stack.enter_context(mock.patch("ray._private.utils.get_dashboard_dependency_error"))
         for method in NOT_STARTED:
             stack.enter_context(mock.patch.object(Node, method))
         ray.init(
