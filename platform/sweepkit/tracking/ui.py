@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from sweepkit import storage
 from sweepkit.console import say
@@ -32,7 +33,7 @@ class Comparison:
             *(f"params.`{key}`" for key in self.keys),
             "tags.`status`",
         ]
-        charts = [
+        charts: list[dict[str, Any]] = [
             {"type": "PARALLEL", "selectedParams": list(self.keys), "selectedMetrics": [best]},
             *(
                 {
