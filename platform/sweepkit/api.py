@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sweepkit.privacy import switch_off_telemetry
+from sweepkit.startup import preload
 
 if TYPE_CHECKING:
     from sweepkit.config.schema import Config
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 def _load(config: str | Path, overrides: tuple[str, ...]) -> "Config":
     switch_off_telemetry()
+    preload("torch")
     from sweepkit.config.load import load
 
     return load(config, overrides)

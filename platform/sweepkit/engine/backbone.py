@@ -15,6 +15,7 @@ from sweepkit.config.schema import Config
 from sweepkit.errors import InputError
 from sweepkit.portable import tables
 from sweepkit.portable.spec import Spec
+from sweepkit.startup import preload
 from sweepkit.task import Shape, Task
 
 LUMA = (0.299, 0.587, 0.114)
@@ -85,7 +86,8 @@ def build_backbone(config: Config, task: Task, load: bool = True) -> Backbone:
         layers = _own_stages(config, x.shape[-1])
         statistics = {"mean": [0.5] * 3, "std": [0.25] * 3}
     else:
-        from sweepkit.engine import timm_stages  # importing timm takes a second
+        preload("timm")  # only here, since it takes a second
+        from sweepkit.engine import timm_stages
 
         layers, statistics = timm_stages.cut(model, spec.size, load)
     if spec.size:

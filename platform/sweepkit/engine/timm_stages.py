@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 import timm
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from timm import models
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from sweepkit.config.rules import TIMM_STAGES
 from sweepkit.config.schema import ModelConfig
-from sweepkit.errors import InputError, SweepkitError, suggest
+from sweepkit.engine.weights import weights_file
+from sweepkit.errors import InputError
 
 Layers = list[nn.Module]
 
@@ -104,34 +104,6 @@ class _SkipInit(TorchFunctionMode):
         if getattr(func, "__module__", None) == "torch.nn.init" or func is Tensor.normal_:
             return args[0] if args else kwargs["tensor"]
         return func(*args, **kwargs)
-
-
-def weights_file(model: ModelConfig) -> Path | None:
-    """The file with the starting weights. The hub is asked only if they are not on disk."""
-    architecture = model.name.split(".")[0]
-    if not timm.is_model(architecture):
-        hint = suggest(architecture, [*timm.list_models(), "cnn"])
-        raise InputError(f"model.name={model.name}: timm has no such model. {hint}")
-    if model.weights:
-        if not (path := Path(model.weights).expanduser()).is_file():
-            raise InputError("model.weights: there is no such file.")
-        return path
-    if not model.pretrained:
-        return None
-    tags = timm.list_pretrained(f"{architecture}.*")
-    if not tags or model.name not in (architecture, *tags):
-        hint = suggest(model.name, tags) if tags else "Set model.pretrained=false."
-        raise InputError(f"model.name={model.name}: timm has no such weights. {hint}")
-    repository = str(models.get_pretrained_cfg(model.name).hf_hub_id)  # type: ignore[union-attr]
-    if isinstance(cached := try_to_load_from_cache(repository, "model.safetensors"), str):
-        return Path(cached)
-    try:
-        return Path(hf_hub_download(repository, "model.safetensors"))
-    except Exception as error:  # the hub's client raises its HTTP library's errors as well
-        raise SweepkitError(
-            f"Could not download {repository} from the Hugging Face hub ({type(error).__name__}). "
-            "Check the connection, or give a local file as model.weights."
-        ) from error
 
 
 def cut(model: ModelConfig, size: Sequence[int], load: bool) -> tuple[list[Layers], dict[str, Any]]:

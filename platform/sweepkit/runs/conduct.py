@@ -60,7 +60,7 @@ def prepare(config: Config, candidates: list[Config]) -> Workspace:
         say(note)
     for model in {repr(each.model): each.model for each in candidates}.values():
         if model.name not in OWN_MODELS:
-            from sweepkit.engine.timm_stages import weights_file
+            from sweepkit.engine.weights import weights_file
 
             weights_file(model)
     return workspace

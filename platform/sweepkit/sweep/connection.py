@@ -17,6 +17,7 @@ import psutil
 
 from sweepkit.console import console
 from sweepkit.privacy import switch_off_telemetry
+from sweepkit.startup import preload
 
 TUNE_SETTINGS = {
     # The ledger and MLflow are the record: Tune need not keep one of its own.
@@ -48,12 +49,13 @@ def ray_session(log: Path) -> Iterator[Path]:
             "RAY_AUTH_TOKEN": TOKEN,
         }
     with ExitStack() as stack:
-        stack.enter_context(mock.patch.dict(os.environ, settings))
+        stack.enter_context(_environment(settings))
         # Short, and so not in SWEEPKIT_HOME: Ray's socket paths must fit in 107 bytes.
         scratch = stack.enter_context(
             tempfile.TemporaryDirectory(prefix="sk", dir=_short_tmp(), ignore_cleanup_errors=True)
         )
         stack.enter_context(_chatter_to(log))
+        preload("ray")
         import ray
 
         stack.callback(ray.shutdown)
@@ -65,6 +67,19 @@ def ray_session(log: Path) -> Iterator[Path]:
         else:
             ray.init(log_to_driver=False)
         yield Path(scratch)
+
+
+@contextmanager
+def _environment(settings: dict[str, str]) -> Iterator[None]:
+    """Not `mock.patch.dict`, which empties the environment for a moment under other threads."""
+    before = {name: os.environ[name] for name in settings if name in os.environ}
+    os.environ.update(settings)
+    try:
+        yield
+    finally:
+        for name in settings.keys() - before.keys():
+            os.environ.pop(name, None)
+        os.environ.update(before)
 
 
 def _short_tmp() -> str:

@@ -6,6 +6,7 @@ from sweepkit.config import space
 from sweepkit.config.schema import Config, Range
 from sweepkit.runs import budget
 from sweepkit.runs.ledger import Ledger
+from sweepkit.startup import preload
 
 Point = dict[str, Any]
 RANDOM_START = 5  # trials before TPE has enough to model
@@ -49,6 +50,7 @@ class Points:
         return {key: flat[key] for key in self.space} if inside else None
 
     def _sample(self, draw: int) -> Point:
+        preload("optuna")
         import optuna
 
         optuna.logging.set_verbosity(optuna.logging.ERROR)

@@ -50,7 +50,7 @@ class Depot:
     def _weights_of(self, model: ModelConfig) -> str | None:
         if model.name in OWN_MODELS:
             return None
-        from sweepkit.engine.timm_stages import weights_file
+        from sweepkit.engine.weights import weights_file
 
         if not (file := weights_file(model)):
             return None

@@ -1,12 +1,16 @@
 """A sweep from its config to its result."""
 
+import threading
+
 from sweepkit.config import space
+from sweepkit.config.rules import OWN_MODELS
 from sweepkit.config.schema import Config
 from sweepkit.console import say
 from sweepkit.engine.workspace import Workspace
 from sweepkit.runs import budget
 from sweepkit.runs.conduct import Result, conduct
 from sweepkit.runs.ledger import Ledger, Trial
+from sweepkit.startup import preload
 from sweepkit.sweep.connection import is_local, ray_session
 from sweepkit.sweep.points import Points
 
@@ -35,11 +39,16 @@ def sweep(config: Config) -> Result:
             if waiting:
                 ledger.mark(waiting[0], "running")
                 return waiting.pop(0)
-            return None if (point := points.next()) is None else ledger.add(point)
+            if (point := points.next()) is not None:
+                return ledger.add(point)
+            if config.model.name not in OWN_MODELS:  # for the winner, while the last trials run
+                threading.Thread(target=preload, args=["timm"]).start()
+            return None
 
         log = ledger.folder / "ray.log"
         say(f"{_plan(config)} Ray's log: {log}")
         with ray_session(log) as scratch:
+            preload("ray.tune")
             from sweepkit.sweep.tuning import run_tune  # after the session has set Ray's variables
 
             run_tune(config, ledger, workspace.job, take, scratch)

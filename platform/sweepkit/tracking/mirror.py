@@ -40,7 +40,7 @@ class Run:
 
 
 class Mirror:
-    """One parent run and its children. It starts to connect at once, in the background."""
+    """One parent run and its children. It connects in the background, once work has begun."""
 
     def __init__(self) -> None:
         self.error: str | None = None  # why the latest round failed
@@ -83,9 +83,8 @@ class Mirror:
         return not self._due or self.flush()
 
     def _work(self) -> None:
-        self.flush()
         while not self._closed.wait(PAUSE):
-            if self._due:
+            if self._due and self._place:
                 self.flush()
 
     def _round(self) -> None:

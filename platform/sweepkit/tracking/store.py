@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from filelock import FileLock
 
 from sweepkit import storage
+from sweepkit.startup import preload
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -37,6 +38,7 @@ def connect() -> "MlflowClient":
     for name, value in PATIENCE.items():
         os.environ.setdefault(name, value)
     os.environ.setdefault("MLFLOW_CONFIGURE_LOGGING", "false")
+    preload("mlflow", *[] if is_server() else ["mlflow.store.tracking.sqlalchemy_store"])
     from mlflow import MlflowClient
 
     for name in ("mlflow", "alembic", "urllib3"):  # their warnings can quote the URI's password
