@@ -1,7 +1,9 @@
-"""Import large libraries quickly."""
+"""Set a process up for speed: quick imports, and an allocator that suits training."""
 
+import ctypes
 import gc
 import importlib
+import platform
 import sys
 import threading
 
@@ -26,3 +28,12 @@ def preload(*modules: str) -> None:
             finally:
                 if enabled:
                     gc.enable()
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse large blocks. It would return each tensor's pages to the system and fault
+    them in again for the next step, which costs a tenth of the time on a CPU."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**30)
+        ctypes.CDLL(None).mallopt(mmap_max, 0)

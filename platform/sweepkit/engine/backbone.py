@@ -133,13 +133,13 @@ class Stages(nn.Module):
         self.steps = []
         for index in range(start, stop):
             # Named by position in the whole backbone, so that any slice loads into any other.
-            self.add_module(str(index), copy.deepcopy(backbone.stages[index]))
-            self.steps.append((str(index), index - 1 in backbone.taps))
+            self.add_module(str(index), stage := copy.deepcopy(backbone.stages[index]))
+            self.steps.append((stage, index - 1 in backbone.taps))
 
     def forward(self, state: list[Tensor], dtype: torch.dtype | None = None) -> list[Tensor]:
         """With `dtype`, each stage's output is rounded to it, wherever the cuts are."""
-        for name, keeps_input in self.steps:
-            x = self.get_submodule(name)(state[-1])
+        for stage, keeps_input in self.steps:
+            x = stage(state[-1])
             state = [*(state if keeps_input else state[:-1]), x.to(dtype) if dtype else x]
         return state
 

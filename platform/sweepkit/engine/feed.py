@@ -54,7 +54,9 @@ class Feed:
             task.mirror,
             "points" in self.targets,
         )
-        self.sizes = _batch_sizes(len(self.examples), config.train.batch_size)
+        # Scoring gives the same at any batch size, and small rows go faster in large batches.
+        least = 1 if self.training else BLOCK // 10 // self._width(cut)
+        self.sizes = _batch_sizes(len(self.examples), max(config.train.batch_size, least))
 
     def order(self, epoch: int) -> Tensor:
         """Each example once: shuffled by the data seed and the epoch in training, else in order."""

@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.optim.adam import adam
 from torch.optim.rmsprop import rmsprop
 from torch.optim.sgd import sgd
 
@@ -41,7 +40,7 @@ MOMENTS = {
 class Optimizer:
     """A whole update: loss scaling, clipping, and one of PyTorch's fused kernels.
 
-    It calls their functional forms. The classes around them import the compiler, which takes most
+    It calls them directly. The classes around them import the compiler, which takes most
     of a second, and add a third to the step of a small model.
     """
 
@@ -79,7 +78,8 @@ class Optimizer:
         kind = self.train.optimizer
         for (multiple, decay), members in self._groups.items():
             members = [index for index in members if self.parameters[index].grad is not None]
-            values = [self.parameters[index] for index in members]
+            if not (values := [self.parameters[index] for index in members]):
+                continue
             grads: Any = [value.grad for value in values]
             own: Any = {name: [all_[i] for i in members] for name, all_ in self.moments.items()}
             common: Any = {"lr": self.lr * multiple, "weight_decay": decay, "maximize": False}
@@ -91,8 +91,9 @@ class Optimizer:
                 rmsprop(values, grads, own["square"], [], [], own["count"], foreach=True, **common)
             else:
                 common |= {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False}
-                common |= {"fused": True, "decoupled_weight_decay": kind == "adamw"}
-                adam(values, grads, own["mean"], own["square"], [], own["count"], **common)
+                torch._foreach_add_(own["count"], 1)
+                kernel = torch._fused_adamw_ if kind == "adamw" else torch._fused_adam_
+                kernel(values, grads, own["mean"], own["square"], [], own["count"], **common)
 
     def state(self) -> tuple[Tensors, dict[str, Any]]:
         tensors = {

@@ -14,12 +14,14 @@ from sweepkit.engine.workspace import Workspace
 from sweepkit.errors import StorageError, SweepkitError
 from sweepkit.history import Progress
 from sweepkit.privacy import redact
+from sweepkit.startup import keep_freed_memory
 
 
 class Attempt:
     def __init__(self, workspace: Workspace, config: Config, folder: Path) -> None:
         self.workspace, self.config, self.folder = workspace, config, folder
         self.trainer: Trainer | None = None
+        keep_freed_memory()
 
     def advance(self, pause_at: Container[int] = (), deadline: float = math.inf) -> Progress:
         try:

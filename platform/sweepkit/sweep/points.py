@@ -18,6 +18,10 @@ class Points:
         self.config, self.ledger, self.space = config, ledger, config.sweep.space
         self.search = space.search_of(config)
         self._grid = space.grid(self.space)
+        runs_to_its_end = budget.trial_count(config) == space.size(self.space)
+        if self.search == "grid" and runs_to_its_end and not config.sweep.minutes:
+            # The longest trials first, so that the workers finish together.
+            self._grid = iter(sorted(self._grid, key=_cheapness))
         self._study: Any = None
         self._told: set[int] = set()
 
@@ -90,6 +94,10 @@ class Points:
                 value = self.ledger.goal.rank(row)[0] if row else -float("inf")
                 told = optuna.create_trial(params=params, distributions=distributions, value=value)
                 self._study.add_trial(told)
+
+
+def _cheapness(point: Point) -> tuple[int, int]:
+    return point.get("model.frozen", 0), -point.get("train.epochs", 0)
 
 
 def _distribution(axis: list[Any] | Range) -> Any:
