@@ -42,7 +42,7 @@ def connect() -> "MlflowClient":
     from mlflow import MlflowClient
 
     for name in ("mlflow", "alembic", "urllib3"):  # their warnings can quote the URI's password
-        logging.getLogger(name).setLevel(logging.ERROR)
+        logging.getLogger(name).setLevel(logging.CRITICAL)  # errors also arrive as exceptions
     # Several processes that create one store at once crash, and a killed one leaves half of it.
     with FileLock(storage.folder() / "mlflow.lock"):
         if is_default() and not default_file().exists():
