@@ -14,12 +14,13 @@ model:
   frozen: 4
 options:
   proposals: 2000
+  refine: true
   threshold: 0.7
 train:
   optimizer: adam
   lr: 1e-4
   batch_size: 64
-  epochs: 3
+  epochs: 2
 sweep:
   space:
     train.lr: [1e-4, 3e-4]

@@ -10,11 +10,11 @@ augment:
   contrast: 0.2
 model:
   name: resnet18.tv_in1k
-  frozen: 3
+  frozen: 2
 train:
   lr: 3e-3
-  backbone_lr: 0.2
-  epochs: 15
+  backbone_lr: 0.15
+  epochs: 13
   batch_size: 8
   weight_decay: 0.05
   schedule: cosine
@@ -23,5 +23,5 @@ sweep:
   target_minutes: 6
   space:
     train.lr: {low: 1e-3, high: 5e-3, log: true}
-    train.epochs: [10, 15]
+    train.epochs: [9, 13]
     model.frozen: [2, 3]

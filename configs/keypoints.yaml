@@ -4,25 +4,26 @@ data:
   size: 224
 augment:
   hflip: true
-  zoom: 0.1
-  rotate: 10
+  crop: 0.7
+  zoom: 0.15
+  rotate: 15
   shift: 12
-  brightness: 0.2
-  contrast: 0.2
+  brightness: 0.4
+  contrast: 0.4
 model:
   name: resnet18.tv_in1k
-  frozen: 3
+  frozen: 2
 train:
-  lr: 3e-3
-  backbone_lr: 0.2
-  epochs: 15
-  batch_size: 8
-  weight_decay: 0.05
+  lr: 5e-3
+  backbone_lr: 0.15
+  epochs: 40
+  batch_size: 4
+  weight_decay: 0.2
   schedule: cosine
   warmup: 0.5
 sweep:
   target_minutes: 6
   space:
-    train.lr: {low: 1e-3, high: 5e-3, log: true}
-    train.epochs: [10, 15]
+    train.lr: {low: 2e-3, high: 1e-2, log: true}
+    train.epochs: [30, 40]
     model.frozen: [2, 3]

@@ -21,13 +21,13 @@ from sweepkit_tasks.pyramid import Pyramid
 
 PRIOR = 0.01  # the score of every cell before training
 LEAST_VISIBLE = 0.3  # an object that augmentation pushes further out of the picture is background
-BOX_WEIGHT = 4.0
+BOX_WEIGHT, CLASS_WEIGHT = 4.0, 2.0  # against the loss of finding
 
 
 @dataclass(frozen=True)
 class DetectOptions:
     stride: int = setting(4, between(2, 32))  # input pixels per cell of the grid
-    width: int = setting(48, between(8))  # the head's channels
+    width: int = setting(64, between(8))  # the head's channels
     # Large images are tiled where small objects would else be fewer input pixels than this a side.
     smallest: float = setting(16.0, between(0))
     threshold: float = setting(0.3, between(0, 1))
@@ -114,7 +114,7 @@ class Detect(Detector):
         fitting = overlap_loss(self._boxes(outputs), boxes.take_along_dim(owners[..., None], 1))
         labels = targets["labels"].clamp(min=0).gather(1, owners)
         naming = functional.cross_entropy(outputs[:, 5:].flatten(2), labels, reduction="none")
-        total = (finding + weights * (BOX_WEIGHT * fitting + naming)).sum()
+        total = (finding + weights * (BOX_WEIGHT * fitting + CLASS_WEIGHT * naming)).sum()
         return total / present.sum().clamp(min=1)
 
     def decode(self, outputs: Tensor) -> Tensors:
