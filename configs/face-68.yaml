@@ -16,8 +16,9 @@ options:
 train:
   optimizer: adam
   lr: 1e-3
-  batch_size: 16
+  batch_size: 8
   epochs: 20
+  schedule: cosine
 sweep:
   space:
     train.lr: [1e-4, 3e-4, 1e-3]

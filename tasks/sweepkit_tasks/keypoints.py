@@ -20,6 +20,8 @@ from sweepkit_tasks.pyramid import Pyramid, bell, cell_centres
 from sweepkit_tasks.symmetry import mirror_pairs
 
 UNIT = (1, 1)  # the size of a window whose coordinates are shares of its sides
+# Pooled features are many and all positive, so unscaled, one step of Adam throws the points far.
+POOLED_SCALE = 0.1
 
 
 @dataclass(frozen=True)
@@ -130,12 +132,14 @@ class Keypoints(Task):
             return Pyramid(shapes, self.config.data.size, self.stride, options.width, bias)
         if options.head == "pooled":
             layers = [nn.AdaptiveAvgPool2d(1), nn.Flatten()]
+            width, scale = shapes[-1][0], POOLED_SCALE
         else:
             layers = [nn.Flatten(), nn.Linear(math.prod(shapes[-1]), options.width), nn.ReLU()]
-        output = nn.Linear(shapes[-1][0] if options.head == "pooled" else options.width, len(mean))
+            width, scale = options.width, 1.0
+        output = nn.Linear(width, len(mean))
         nn.init.zeros_(output.weight)
         nn.init.zeros_(output.bias)
-        return nn.Sequential(*layers, output, AddMean(mean))
+        return nn.Sequential(*layers, output, AddMean(mean, scale))
 
     def _votes(self, outputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Log weights, x and y, each [B, P, cells]."""
@@ -212,12 +216,13 @@ class AddMean(nn.Module):
 
     mean: Tensor
 
-    def __init__(self, mean: Tensor) -> None:
+    def __init__(self, mean: Tensor, scale: float) -> None:
         super().__init__()
+        self.scale = scale
         self.register_buffer("mean", mean)
 
     def forward(self, offsets: Tensor) -> Tensor:
-        return offsets + self.mean
+        return offsets * self.scale + self.mean
 
 
 def _mirror(pairs: list[int] | None, count: int, chosen: list[int]) -> list[int] | None:
