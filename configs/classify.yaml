@@ -18,6 +18,7 @@ train:
   warmup: 0.5
 sweep:
   scheduler: asha
+  examples: 8000
   target_minutes: 3
   space:
     train.lr: {low: 3e-4, high: 3e-2, log: true}

@@ -20,6 +20,7 @@ train:
   schedule: cosine
   warmup: 0.5
 sweep:
+  examples: 9000
   target_minutes: 6
   space:
     train.lr: {low: 1e-3, high: 5e-3, log: true}

@@ -22,6 +22,7 @@ train:
   schedule: cosine
   warmup: 0.5
 sweep:
+  examples: 7000
   target_minutes: 6
   space:
     train.lr: {low: 2e-3, high: 1e-2, log: true}

@@ -17,6 +17,7 @@ train:
   schedule: cosine
   warmup: 1
 sweep:
+  examples: 6000
   target_minutes: 4
   space:
     train.lr: {low: 1e-3, high: 1e-2, log: true}

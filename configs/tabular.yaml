@@ -12,6 +12,7 @@ train:
   warmup: 1
   precision: fp32
 sweep:
+  examples: 3000000
   space:
     train.lr: {low: 1e-3, high: 3e-2, log: true}
     train.epochs: [30, 60, 120]

@@ -68,6 +68,24 @@ def test_budgets(tmp_path, limits, seconds, count):
     assert len(search(tmp_path, RATES, "train.epochs=10", *limits, seconds=seconds)) == count
 
 
+@pytest.mark.parametrize(
+    ("overrides", "examples", "on_gpu", "epochs"),
+    [
+        ([], 100, False, [30, 40]),
+        ([], 1000, False, [6, 8]),
+        ([], 100_000, False, [3]),
+        ([], 1000, True, [30, 40]),
+        (["sweep.space.train.epochs=[30, 40]"], 1000, False, [30, 40]),
+    ],
+)
+def test_shipped_epochs_shrink_for_large_data(tmp_path, overrides, examples, on_gpu, epochs):
+    (file := tmp_path / "shipped.yaml").write_text(
+        "task: classify\ntrain.epochs: 40\nsweep: {examples: 8000, space: {train.epochs: [30, 40]}}"
+    )
+    config = budget.fit_epochs(load(file, overrides), examples, on_gpu)
+    assert (config.sweep.space["train.epochs"], config.train.epochs) == (epochs, epochs[-1])
+
+
 def test_other_settings_or_data_are_another_sweep_and_other_budgets_are_not():
     def folder(*overrides, data="a"):
         return folder_of("sweep", load("classify", ["data.source=x", *overrides]), data)

@@ -39,6 +39,8 @@ def load(name: str | Path, overrides: Sequence[str] = ()) -> Config:
         # A value pins its key: what was asked for by name is not searched, unless this layer says.
         for setting in layer:
             space.pop(setting.key, None)
+            if setting.key == f"{SPACE}.train.epochs":  # epochs that were asked for are not capped
+                values.pop("sweep.examples", None)
         for setting in layer:
             try:
                 _apply(setting, keys, values, space)

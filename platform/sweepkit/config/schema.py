@@ -112,6 +112,7 @@ class SweepConfig:
     trials: int | None = setting(None, between(1))
     minutes: float | None = setting(None, positive)
     target_minutes: float = setting(8.0, positive)  # sizes a sweep that was given no budget
+    examples: int | None = setting(None, between(1))  # per trial on a CPU; caps listed epochs
     cpus: int | None = setting(None, between(1))  # per trial
     gpus: float | None = setting(None, between(0, 1))  # per trial
     seed: int = setting(0, between(0))

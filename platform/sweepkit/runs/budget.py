@@ -16,11 +16,31 @@ from sweepkit.runs.ledger import Ledger
 AUTOMATIC_TRIALS = 16
 ALWAYS_TRIALS = 2
 STRETCH = 1.5
+FEWEST_EPOCHS = 3
+GPU_PACE = 50  # how many times as many examples a GPU is given
 UNLIMITED = 100_000
 
 
 def is_automatic(config: Config) -> bool:
     return not (config.sweep.trials or config.sweep.minutes or space.search_of(config) == "grid")
+
+
+def fit_epochs(config: Config, examples: int, on_gpu: bool) -> Config:
+    """The config with its listed epochs scaled down to `sweep.examples`, if the data is that large.
+
+    The shipped lists suit a few hundred images. More data needs fewer passes, and a schedule that
+    is short from the start does better than a long one that is cut off.
+    """
+    listed = config.sweep.space.get("train.epochs")
+    if not config.sweep.examples or not isinstance(listed, list):
+        return config
+    share = config.sweep.examples * (GPU_PACE if on_gpu else 1) / (examples * max(listed))
+
+    def scaled(epochs: int) -> int:
+        return min(epochs, max(FEWEST_EPOCHS, round(epochs * share)))
+
+    axes = config.sweep.space | {"train.epochs": list(dict.fromkeys(map(scaled, listed)))}
+    return config.with_values({"sweep.space": axes, "train.epochs": scaled(config.train.epochs)})
 
 
 def trial_count(config: Config) -> int:

@@ -1,6 +1,7 @@
 """The steps that `train` and `sweep` share: prepare, run the trials, crown the winner."""
 
 import math
+import os
 import shutil
 import time
 from collections.abc import Callable, Iterator
@@ -14,12 +15,13 @@ from filelock import FileLock, Timeout
 from sweepkit.config.rules import OWN_MODELS
 from sweepkit.config.schema import Config
 from sweepkit.console import say
+from sweepkit.engine.device import Device
 from sweepkit.engine.workspace import Job, Workspace
 from sweepkit.errors import InputError
 from sweepkit.history import Goal
 from sweepkit.portable.outputs import answers
 from sweepkit.privacy import redact
-from sweepkit.runs import winner
+from sweepkit.runs import budget, winner
 from sweepkit.runs.attempt import Attempt
 from sweepkit.runs.ledger import Ledger, Trial, folder_of, name_of
 from sweepkit.runs.progress import Display
@@ -66,11 +68,25 @@ def prepare(config: Config, candidates: list[Config]) -> Workspace:
     return workspace
 
 
+def sized(config: Config, workspace: Workspace) -> Config:
+    """A sweep's config, with epochs that suit the amount of data. A cluster counts as a GPU."""
+    if not config.sweep.examples:
+        return config
+    count = len(workspace.examples(workspace.task(config), "train"))
+    on_gpu = bool(os.environ.get("RAY_ADDRESS")) or Device.for_training(config.train).on_gpu
+    if (fitted := budget.fit_epochs(config, count, on_gpu)) != config:
+        say(
+            f"With {count:,} training examples, trials take {fitted.sweep.space['train.epochs']} "
+            "epochs. sweep.space.train.epochs=[...] sets others."
+        )
+    return fitted
+
+
 def conduct(
     kind: str,
     config: Config,
     candidates: list[Config],
-    run_trials: Callable[[Ledger, Workspace], None],
+    run_trials: Callable[[Config, Ledger, Workspace], None],
 ) -> Result:
     """`run_trials` does whatever the ledger still lacks; `candidates` span what it may try."""
     mirror = Mirror()
@@ -81,6 +97,7 @@ def conduct(
                 "Start it or correct MLFLOW_TRACKING_URI, or unset that to track on this machine."
             )
         workspace = prepare(config, candidates)
+        config = sized(config, workspace) if kind == "sweep" else config
         folder = folder_of(kind, config, workspace.shards.hash)
         with _alone_in(folder):
             task = workspace.task(config)
@@ -133,7 +150,7 @@ def _run(
     workspace: Workspace,
     config: Config,
     mirror: Mirror,
-    run_trials: Callable[[Ledger, Workspace], None],
+    run_trials: Callable[[Config, Ledger, Workspace], None],
 ) -> None:
     single = kind == "train"
     if single and not ledger.trials:
@@ -152,7 +169,7 @@ def _run(
     status = "failed"
     try:
         with display.live():
-            run_trials(ledger, workspace)
+            run_trials(config, ledger, workspace)
         _conclude(ledger, workspace, config, mirror)
         status = "finished"
     except (KeyboardInterrupt, SystemExit):
@@ -220,7 +237,7 @@ def _result(ledger: Ledger, workspace: Workspace, mirror: Mirror) -> Result:
 def train(config: Config) -> Result:
     """One training in this process."""
 
-    def run_trial(ledger: Ledger, workspace: Workspace) -> None:
+    def run_trial(config: Config, ledger: Ledger, workspace: Workspace) -> None:
         for trial in ledger.unfinished():
             ledger.mark(trial, "running")
             attempt = Attempt(workspace, config, ledger.trial_folder(trial))

@@ -21,7 +21,7 @@ from sweepkit.engine.feed import Feed
 from sweepkit.engine.trainer import Diverged, Trainer
 from sweepkit.engine.workspace import Workspace
 from sweepkit.runs import budget
-from sweepkit.runs.conduct import prepare
+from sweepkit.runs.conduct import prepare, sized
 
 BATCHES = 2
 PICTURES = 18
@@ -61,9 +61,11 @@ def dry_run(config: Config) -> DryRun:
         trainer.save_last()
     if not math.isfinite(loss):
         raise Diverged(f"The loss is {loss} after a few batches. Try a lower train.lr.")
+    once, each = _estimate(trainer, cost, config)
+    config = sized(config, workspace)
     trials = budget.trial_count(config)
     points = list(itertools.islice(space.grid(config.sweep.space), 500))
-    once, each = _estimate(trainer, cost, config)
+    first = once + _estimate(trainer, cost, config)[1]
     mean = sum(_estimate(trainer, cost, config.with_values(p))[1] for p in points) / len(points)
     return DryRun(
         device=str(trainer.device),
@@ -71,7 +73,7 @@ def dry_run(config: Config) -> DryRun:
         samples_per_second=speed,
         peak_megabytes=_peak_bytes(trainer) / 1e6,
         train_seconds=once + each,
-        sweep_seconds=budget.expected_seconds(config, once + mean * trials, once + each),
+        sweep_seconds=budget.expected_seconds(config, once + mean * trials, first),
         sweep_trials=trials,
         picture=_picture(workspace, trainer),
     )

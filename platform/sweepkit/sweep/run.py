@@ -22,13 +22,13 @@ def sweep(config: Config) -> Result:
 
         cluster.check(config)
 
-    def run_trials(ledger: Ledger, workspace: Workspace) -> None:
+    def run_trials(config: Config, ledger: Ledger, workspace: Workspace) -> None:
         limits = [config.sweep.trials, config.sweep.minutes, config.sweep.target_minutes]
         if ledger.unfinished() or ledger.facts.get("spent") != limits:
-            search(ledger, workspace)
+            search(config, ledger, workspace)
             ledger.save(spent=limits)
 
-    def search(ledger: Ledger, workspace: Workspace) -> None:
+    def search(config: Config, ledger: Ledger, workspace: Workspace) -> None:
         points, waiting = Points(config, ledger), ledger.unfinished()
         if not waiting:
             if (first := points.next()) is None:
