@@ -10,10 +10,10 @@ override CONFIG := $(value CONFIG)
 export DATA CONFIG
 INPUT = "$$CONFIG" $${DATA:+"data.source=$$DATA"} $(ARGS)
 
-.PHONY: help install demo shards dry-run sweep ui test lint quality bench
+.PHONY: submit test-cluster help install demo shards dry-run sweep ui test lint quality bench
 
 help: ## list the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## /{printf "  %-10s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## /{printf "  %-13s %s\n", $$1, $$2}' Makefile
 
 install: $(INSTALLED) ## make .venv and install sweepkit into it
 
@@ -35,11 +35,24 @@ dry-run: $(INSTALLED) ## a few batches through every stage: CONFIG=... DATA=...
 sweep: $(INSTALLED) ## the search: CONFIG=... DATA=... ARGS='KEY=VALUE ...'
 	@$(BIN)/sweepkit sweep $(INPUT)
 
+submit: export WORDS := $(value ARGS)
+submit: export CLUSTER ?= infra/machines.yaml
+unexport ARGS
+submit: $(INSTALLED) ## the search on a cluster: CLUSTER=infra/aws.yaml, and as for sweep
+	@$(BIN)/python infra/send.py
+
 ui: $(INSTALLED) ## MLflow's UI
 	@$(BIN)/sweepkit ui
 
 test: $(INSTALLED) ## the tests
 	$(BIN)/pytest $(ARGS)
+
+test-cluster: $(INSTALLED) .tools/bin/weed ## the tests on real servers and nodes; needs root
+	tests/cluster/isolated $(BIN)/pytest -p no:cacheprovider tests/cluster $(ARGS)
+
+.tools/bin/weed:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools" --channel conda-forge \
+	  seaweedfs=4.09 docker-compose
 
 lint: $(INSTALLED) ## ruff, mypy and the import rules
 	$(BIN)/ruff check .

@@ -2,13 +2,14 @@
 
 node/KEY/files/       what `Shared.publish` named KEY
 node/KEY/verified     the run for which they were last checked; its time orders eviction
-node/KEY/PID.lock     held by each process that reads them
+node/KEY/ID.lock      held by each process that reads them
+work/ID/              the checkpoints of that process's trial
 """
 
 import hashlib
 import json
-import os
 import shutil
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -18,7 +19,26 @@ from sweepkit import storage
 from sweepkit.errors import StorageError
 from sweepkit.sweep.shared import Shared, sha256
 
-_reading: dict[Path, BaseFileLock] = {}  # until this process ends
+PROCESS = uuid.uuid4().hex  # process ids repeat across machines and containers that share a disk
+_held: dict[Path, BaseFileLock] = {}  # until this process ends
+
+
+def _hold(folder: Path) -> None:
+    if folder not in _held:
+        _held[folder] = FileLock(folder / f"{PROCESS}.lock", thread_local=False)
+        _held[folder].acquire()
+
+
+def empty_folder() -> Path:
+    """This process's folder for checkpoints. Those of processes that have ended are removed."""
+    root = storage.folder("work")
+    _hold(root)
+    for folder in root.glob("*/"):
+        if folder.name == PROCESS or not storage.is_held(root / f"{folder.name}.lock"):
+            shutil.rmtree(folder, ignore_errors=True)
+            if folder.name != PROCESS:
+                (root / f"{folder.name}.lock").unlink(missing_ok=True)
+    return storage.folder("work", PROCESS)
 
 
 def budget(gigabytes: float | None) -> float:
@@ -47,9 +67,7 @@ def fetch(shared: Shared, key: str, run: str, gigabytes: float | None) -> Path:
             with ThreadPoolExecutor(4) as pool:
                 list(pool.map(lambda name: _copy(shared, listing[name][0], files / name), listing))
             verified.write_text(run)
-        if entry not in _reading:
-            _reading[entry] = FileLock(entry / f"{os.getpid()}.lock", thread_local=False)
-            _reading[entry].acquire()
+        _hold(entry)
     return files
 
 

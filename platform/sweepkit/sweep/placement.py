@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from sweepkit.config.schema import Config
+from sweepkit.console import say
 from sweepkit.sweep import nodes
 from sweepkit.sweep.resources import Share, share_of
 
@@ -22,7 +23,10 @@ class Placement:
 
     def __init__(self, config: Config, trials: int) -> None:
         self.config, self.trials = config, trials
-        self.nodes = nodes.largest(nodes.planned(), nodes.live())
+        live = nodes.live()
+        self.nodes = nodes.largest(live, nodes.planned())
+        if self.nodes is not live:
+            say("Trials will wait for the autoscaler to add workers. `ray status` shows them.")
         self._looked = time.monotonic()
         self._peak: float | None = None
         self._needs: dict[int, Share] = {}  # by the number of a trial that ran out of memory

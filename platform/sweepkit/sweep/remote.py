@@ -1,14 +1,9 @@
 """A trial's files on a cluster. They travel through the shared storage, in both directions."""
 
-import os
-import shutil
 import uuid
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import psutil
-
-from sweepkit import storage
 from sweepkit.config.rules import OWN_MODELS
 from sweepkit.config.schema import Config, ModelConfig
 from sweepkit.console import say
@@ -87,10 +82,7 @@ class Desk:
         if ticket.weights:
             weights = next(fetch(ticket.weights).glob("weights*"))
             self.config = config.with_values({"model.weights": str(weights)})
-        for folder in storage.folder("work").iterdir():
-            if int(folder.name) == os.getpid() or not psutil.pid_exists(int(folder.name)):
-                shutil.rmtree(folder, ignore_errors=True)
-        self.folder = storage.folder("work", str(os.getpid()))
+        self.folder = node_cache.empty_folder()
         if ticket.shared.size(f"{ticket.checkpoints}/{LAST}") is not None:
             ticket.shared.get(f"{ticket.checkpoints}/{LAST}", self.folder / LAST)
         self._sent = self._stamps(LAST)

@@ -1,0 +1,77 @@
+import json
+
+import pytest
+
+from sweepkit.config.load import load
+from sweepkit.sweep import nodes, placement
+from sweepkit.sweep.placement import Placement
+from sweepkit.sweep.resources import Share
+
+SERVER = {"CPU": 16, "GPU": 2, "memory": 128e9}
+
+
+@pytest.fixture
+def live(monkeypatch):
+    monkeypatch.setattr(nodes, "live", lambda: list(found))
+    monkeypatch.setattr(placement, "LOOK_SECONDS", -1)
+    found = [SERVER]
+    return found
+
+
+@pytest.mark.parametrize(
+    ("overrides", "trials", "peaks", "gpus"),
+    [
+        ([], 100, [], 1),
+        ([], 100, [0.1], 0.25),
+        ([], 100, [0.1, 0.3, 0.1], 0.5),
+        ([], 100, [0.45], 1),
+        ([], 4, [0.1], 0.5),
+        ([], 2, [0.1], 1),
+        (["sweep.gpus=1"], 100, [0.1], 1),
+    ],
+)
+def test_the_largest_measured_trial_decides_how_many_share_a_gpu(
+    live, overrides, trials, peaks, gpus
+):
+    placed = Placement(load("classify", overrides), trials)
+    for peak in peaks:
+        placed.measured(peak)
+    assert (placed.share.gpus, placed.share.slots) == (gpus, 2 / gpus)
+
+
+def test_trials_that_started_with_more_room_count_for_more(live):
+    placed = Placement(load("classify", []), 100)
+    whole = placed.share
+    placed.measured(0.1)
+    assert placed.has_room([whole, *[placed.share] * 3])
+    assert not placed.has_room([whole, *[placed.share] * 4])
+
+
+@pytest.mark.parametrize(
+    ("override", "slots"), [("sweep.gpus=0.25", [8, 4, 2]), ("train.device=cpu", [16, 8, 4, 2, 1])]
+)
+def test_room_doubles_until_a_trial_is_alone_and_is_then_given_back(live, override, slots):
+    placed = Placement(load("classify", [override]), 100)
+    seen = [placed.share.slots]
+    while placed.widen(7, placed.share):
+        seen.append(placed.share.slots)
+    assert seen == slots and placed.share.slots == slots[0]
+
+
+def test_nodes_that_join_are_used_and_lost_ones_still_asked_for(live):
+    placed = Placement(load("classify", []), 100)
+    for now in ([SERVER] * 2, [{"CPU": 4, "memory": 16e9}]):
+        live[:] = now
+        placed.look()
+        assert placed.share == Share(cpus=8, gpus=1, slots=4)
+
+
+def test_workers_that_the_autoscaler_may_add_count(live, tmp_path, monkeypatch):
+    kinds = {"head": {"resources": {"CPU": 0}}, "gpu": {"resources": {"CPU": 8, "GPU": 1}}}
+    (path := tmp_path / "cluster").write_text(
+        json.dumps({"max_workers": 5, "available_node_types": kinds})
+    )
+    monkeypatch.setattr(nodes, "LAUNCHER_FILE", path)
+    monkeypatch.setenv("RAY_ADDRESS", "auto")
+    live[:] = [{"memory": 16e9}]
+    assert Placement(load("classify", []), 100).share == Share(cpus=8, gpus=1, slots=5)
