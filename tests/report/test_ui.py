@@ -14,7 +14,7 @@ def sweep_without_ray(photos):
         "classify", [f"data.source={photos}", *TINY, f"sweep.space={{train.lr: {list(RATES)}}}"]
     )
 
-    def run_trials(ledger, workspace):
+    def run_trials(config, ledger, workspace):
         for rate in RATES:
             trial = ledger.add({"train.lr": rate})
             attempt = Attempt(
