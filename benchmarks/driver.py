@@ -5,7 +5,7 @@ that of all the driver's threads, so it includes writing to MLflow's default sto
 """
 
 import time
-from functools import partial
+from typing import Any
 from unittest import mock
 
 from benchmarks.common import empty_home, print_row, write_photos
@@ -34,7 +34,9 @@ def main() -> None:
             api.sweep("classify", f"data.source={photos}", *MODEL, *settings, f"sweep.name={name}")
             return time.process_time() - started
 
-        hooked = partial(ray.init, runtime_env={"worker_process_setup_hook": report_every_epoch})
+        def hooked(init: Any = ray.init, **options: Any) -> Any:
+            return init(runtime_env={"worker_process_setup_hook": report_every_epoch}, **options)
+
         with mock.patch.object(ray, "init", hooked):
             cost("imports", FEW, 1)
             fixed = cost("fixed", FEW, 1)
