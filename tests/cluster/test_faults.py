@@ -10,7 +10,7 @@ from mlflow import MlflowClient
 from tests.cluster.machines import call, wait_for
 from tests.engine.support import assert_same
 from tests.support import command, run, run_json
-from tests.sweep.faulty import install, trials_in, unbroken
+from tests.sweep.faulty import children, install, trials_in, unbroken
 
 
 @pytest.fixture
@@ -122,6 +122,8 @@ def test_the_disk_fills_and_then_files_are_damaged(
     small_disk, arguments, begin, signs, home, photos, tmp_path
 ):
     process, before = begin()
+    # Once MLflow has it all, no journal is left to end and free some room.
+    wait_for(lambda: {r.data.tags.get("sweepkit.epochs") for r in children(home)} == {"6", "3"})
     with pytest.raises(OSError, match="No space"):
         (home / "filler").write_bytes(bytes(32 * 2**20))
     (signs / "go").touch()

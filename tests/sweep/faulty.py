@@ -88,3 +88,11 @@ def register(folder):
 def trials_in(home):
     found = [json.loads(path.read_text()) for path in home.glob("sweeps/*/trials/*/trial.json")]
     return sorted(found, key=lambda trial: trial["number"])
+
+
+def children(home):
+    from mlflow import MlflowClient  # workers import this module too
+
+    client = MlflowClient(f"sqlite:///{home}/mlflow.db")
+    runs = client.search_runs([each.experiment_id for each in client.search_experiments()])
+    return [each for each in runs if "mlflow.parentRunId" in each.data.tags]

@@ -6,23 +6,16 @@ from functools import partial
 
 import pytest
 import ray
-from mlflow import MlflowClient
 
 from sweepkit import api
 from tests.engine.support import assert_same
 from tests.support import TINY, command, run
-from tests.sweep.faulty import install, trials_in, unbroken
+from tests.sweep.faulty import children, install, trials_in, unbroken
 
 
 @pytest.fixture
 def faulty(photos, tmp_path, monkeypatch):
     return install(tmp_path, photos, monkeypatch)
-
-
-def children(home):
-    client = MlflowClient(f"sqlite:///{home}/mlflow.db")
-    runs = client.search_runs([each.experiment_id for each in client.search_experiments()])
-    return [each for each in runs if "mlflow.parentRunId" in each.data.tags]
 
 
 def test_trials_are_packed_and_a_sweep_outlives_their_faults(

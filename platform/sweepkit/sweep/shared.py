@@ -20,7 +20,7 @@ from pyarrow import fs
 
 from sweepkit import storage
 from sweepkit.errors import StorageError
-from sweepkit.privacy import redact
+from sweepkit.privacy import redact, switch_off_telemetry
 
 LAYOUT = "v1"
 CHUNK = 8 * 2**20
@@ -38,6 +38,7 @@ def sha256(path: Path) -> str:
 
 @cache
 def _open(where: str) -> tuple[Any, str]:
+    switch_off_telemetry()  # a cluster's workers do not inherit the driver's environment
     return fs.FileSystem.from_uri(where if "://" in where else Path(where))
 
 
