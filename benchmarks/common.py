@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -49,6 +50,15 @@ def print_row(*cells: object, heading: bool = False) -> None:
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
     if heading:
         print("|" + "---|" * len(cells))
+
+
+def first_tiles(source: Path, target: Path, count: int) -> Path:
+    """A copy of the first few tiles of the airplanes set, with their labels."""
+    for folder in ("Images", "Airplanes_Annotations"):
+        (target / folder).mkdir(parents=True)
+        for file in sorted((source / folder).glob("airplane_*"))[:count]:
+            shutil.copy(file, target / folder)
+    return target
 
 
 def write_photos(folder: Path, count: int, size: tuple[int, int] = (400, 300)) -> Path:

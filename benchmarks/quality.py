@@ -4,7 +4,7 @@ import argparse
 import shutil
 from pathlib import Path
 
-from benchmarks.common import empty_home, print_row, timed
+from benchmarks.common import empty_home, first_tiles, print_row, timed
 
 BEES, COLORS = "two_class/hymenoptera_data", "colors/Dataset/final_data.csv"
 IMM = r"data.group=^\d+"  # a name starts with the person's number
@@ -21,6 +21,7 @@ RUNS: dict[str, tuple[str, ...]] = {
     "udacity": ("sweep", "keypoints", "faces68/udacity", *UDACITY),
     **{f"tabular-{s}": ("sweep", "tabular", COLORS, f"data.seed={s}") for s in range(3)},
     "raccoon-vgg16": ("train", "raccoon-vgg16", "raccoon"),
+    "airplanes-rcnn": ("train", "airplanes-rcnn", "airplanes-few", "options.proposals=100"),
     "nose-tip": ("train", "nose-tip", "imm_faces", IMM),
     "face-58": ("train", "face-58", "imm_faces", IMM),
     "face-68": ("train", "face-68", "faces68/udacity", *UDACITY),
@@ -48,7 +49,10 @@ def main() -> None:
         command, config, data, *overrides = RUNS[name]
         with empty_home() as scratch:
             source = arguments.data.resolve() / data
-            source = hold_out_people(source, scratch / "imm") if data == "imm_faces" else source
+            if data == "imm_faces":
+                source = hold_out_people(source, scratch / "imm")
+            elif data == "airplanes-few":  # VGG16 on every proposal wants a GPU
+                source = first_tiles(source.with_name("airplanes"), scratch / "tiles", 14)
             seconds, result = timed(
                 "sweepkit", command, config, f"data.source={source}", *overrides, "--json"
             )

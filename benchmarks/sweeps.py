@@ -2,10 +2,9 @@
 
 import argparse
 import pickle
-import shutil
 from pathlib import Path
 
-from benchmarks.common import ROOT, empty_home, print_row, timed
+from benchmarks.common import ROOT, empty_home, first_tiles, print_row, timed
 from sweepkit.config import space
 from sweepkit.config.load import load
 from sweepkit.runs.conduct import prepare
@@ -18,15 +17,7 @@ SOURCES = {
     "faces": "imm_faces",
     "airplanes": "airplanes",
 }
-AIRPLANE_TILES = 80  # the stock peer searches every image again for each trial
-
-
-def first_tiles(source: Path, target: Path) -> Path:
-    for folder in ("Images", "Airplanes_Annotations"):
-        (target / folder).mkdir(parents=True)
-        for file in sorted((source / folder).glob("airplane_*"))[:AIRPLANE_TILES]:
-            shutil.copy(file, target / folder)
-    return target
+AIRPLANE_TILES = 60  # the stock peer searches every image again for each trial
 
 
 def compare(name: str, data: Path, sides: list[str]) -> None:
@@ -34,7 +25,8 @@ def compare(name: str, data: Path, sides: list[str]) -> None:
     results = {}
     with empty_home() as scratch:
         source = data / SOURCES[name]
-        source = first_tiles(source, scratch / "tiles") if name == "airplanes" else source
+        if name == "airplanes":
+            source = first_tiles(source, scratch / "tiles", AIRPLANE_TILES)
         # Not timed: the weights are fetched, and the peers are handed the checked, split data.
         config = load(file, [f"data.source={source}"])
         workspace = prepare(config, space.corners(config))
