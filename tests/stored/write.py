@@ -19,7 +19,7 @@ from tests.support import write_photos
 from tests.tasks.vision import blobs, faces, write_scenes
 
 SMALL = ("model.name=cnn", "model.channels=[4,6]", "model.frozen=1", "data.size=24")
-BRIEF = ("train.epochs=10", "train.lr=0.02", "train.precision=fp32")
+BRIEF = ("train.epochs=12", "train.batch_size=2", "train.lr=0.02", "train.precision=fp32")
 BACKBONES = ("resnet18", "vgg11", "mobilenetv3_small_050", "convnext_atto", "vit_tiny_patch16_224")
 ROW = {"size": 7, "zone": "001", "weight": None}
 
