@@ -12,6 +12,7 @@ from torch import Tensor
 from sweepkit.loading.examples import Examples
 from sweepkit.portable.images import cut, open_image
 from sweepkit.portable.tables import encode
+from sweepkit.startup import preload
 
 PIXELS_AT_ONCE = 100_000_000  # full-size images that DALI holds while it works
 
@@ -39,6 +40,7 @@ def read(examples: Examples, ids: np.ndarray, decoder: str, device: torch.device
 
 
 def _with_dali(examples: Examples, ids: np.ndarray, device: torch.device) -> Iterator[Tensor]:
+    preload("nvidia.dali")
     from sweepkit.loading import dali
 
     split = examples.split

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
@@ -66,6 +67,9 @@ def ray_session(log: Path) -> Iterator[Path]:
             stack.enter_context(_janitor(scratch))
         else:
             ray.init(log_to_driver=False)
+        # For statistics that are off, Tune would import MLflow: slowly, and against our own thread.
+        preload("ray.tune")
+        stack.enter_context(mock.patch("ray.air._internal.usage.tag_callbacks"))
         yield Path(scratch)
 
 
@@ -91,7 +95,19 @@ def _start_private(scratch: str) -> None:
     from ray._private import ray_constants
     from ray._private.node import Node
 
+    start_node = Node.start_ray_processes
+
+    def start_and_wait(node: Node) -> None:
+        """Ray would ask whether the node is up only once a second, and do nothing meanwhile."""
+        start_node(node)
+        preload("ray.tune")
+        for _ in range(300):
+            if node.get_gcs_client().get_all_node_info():
+                break
+            time.sleep(0.01)
+
     with ExitStack() as stack:
+        stack.enter_context(mock.patch.object(Node, "start_ray_processes", start_and_wait))
         # The variable above is read on import, and the caller may have imported Ray already.
         stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
         # Where ray[default] is installed, the node's agent would collect and serve metrics.

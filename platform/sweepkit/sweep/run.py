@@ -48,7 +48,6 @@ def sweep(config: Config) -> Result:
         log = ledger.folder / "ray.log"
         say(f"{_plan(config)} Ray's log: {log}")
         with ray_session(log) as scratch:
-            preload("ray.tune")
             from sweepkit.sweep.tuning import run_tune  # after the session has set Ray's variables
 
             run_tune(config, ledger, workspace.job, take, scratch)
