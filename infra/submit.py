@@ -5,7 +5,6 @@ import sys
 
 if __name__ == "__main__":
     os.environ.setdefault("RAY_ADDRESS", "auto")
-    os.environ.pop(
-        "OMP_NUM_THREADS", None
-    )  # the launcher sets 1; packing and scoring use all cores
+    # The launcher sets this to 1, but packing and scoring should use all cores.
+    os.environ.pop("OMP_NUM_THREADS", None)
     os.execv(sys.executable, [sys.executable, "-m", "sweepkit", "sweep", *sys.argv[1:]])

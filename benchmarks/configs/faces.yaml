@@ -9,4 +9,4 @@ sweep:
   scheduler: none
   space:
     train.lr: [3e-4, 1e-3, 3e-3, 1e-2]
-    model.frozen: [4, 5]
+    model.frozen: [2, 3]  # as in the default
