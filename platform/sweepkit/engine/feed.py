@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 
 from sweepkit.config.schema import AugmentConfig
-from sweepkit.engine.backbone import Backbone, blank_input
+from sweepkit.engine.backbone import Backbone, Stages, blank_input
 from sweepkit.engine.clock import Clock
 from sweepkit.engine.device import Device
-from sweepkit.engine.frozen import Stages, flatten, unflatten
+from sweepkit.engine.frozen import flatten, unflatten
 from sweepkit.engine.memo import Rows
 from sweepkit.engine.workspace import Workspace
 from sweepkit.loading import inputs

@@ -7,11 +7,13 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+import torch
+
 from sweepkit import storage
 from sweepkit.config.schema import Config
-from sweepkit.engine.backbone import Backbone, blank_input, build_backbone, design_of
+from sweepkit.engine.backbone import Backbone, Stages, blank_input, build_backbone, design_of
 from sweepkit.engine.device import Device
-from sweepkit.engine.frozen import Stages, freeze
+from sweepkit.engine.frozen import freeze
 from sweepkit.engine.memo import Memo
 from sweepkit.loading.examples import Examples, examples_of
 from sweepkit.shards.reader import ShardSet
@@ -73,9 +75,8 @@ class Workspace:
         backbone = self.backbone(task)
 
         def make() -> Stages:
-            example = blank_input(task.spec())
-            if index:
-                example = example.float().new_zeros(1, *backbone.shapes[index - 1])
+            shapes = backbone.shapes
+            example = torch.zeros(1, *shapes[index - 1]) if index else blank_input(task.spec())
             return freeze(backbone, index, device, example)
 
         return self._keep("frozen", (backbone.key, index, str(device)), make)
