@@ -1,7 +1,6 @@
 """The steps that `train` and `sweep` share: prepare, run the trials, crown the winner."""
 
 import math
-import os
 import shutil
 import time
 from collections.abc import Callable, Iterator
@@ -24,6 +23,7 @@ from sweepkit.privacy import redact
 from sweepkit.runs import budget, winner
 from sweepkit.runs.attempt import Attempt
 from sweepkit.runs.ledger import Ledger, Trial, folder_of, name_of
+from sweepkit.runs.place import is_local
 from sweepkit.runs.progress import Display
 from sweepkit.runs.reporting import write_report
 from sweepkit.runs.views import Views
@@ -73,7 +73,7 @@ def sized(config: Config, workspace: Workspace) -> Config:
     if not config.sweep.examples:
         return config
     count = len(workspace.examples(workspace.task(config), "train"))
-    on_gpu = bool(os.environ.get("RAY_ADDRESS")) or Device.for_training(config.train).on_gpu
+    on_gpu = not is_local() or Device.for_training(config.train).on_gpu
     if (fitted := budget.fit_epochs(config, count, on_gpu)) != config:
         say(
             f"With {count:,} training examples, trials take {fitted.sweep.space['train.epochs']} "
@@ -103,8 +103,7 @@ def conduct(
             task = workspace.task(config)
             ledger = _open(kind, folder, config, Goal(task.metric, task.metrics[task.metric]))
             _run(kind, ledger, workspace, config, mirror, run_trials)
-            tracked = mirror.close()
-            ledger.save(tracked=tracked, run_id=mirror.run_ids.get(PARENT))
+            ledger.save(tracked=mirror.close())
     finally:
         if not mirror.close():
             say(

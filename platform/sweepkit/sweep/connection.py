@@ -18,6 +18,7 @@ import psutil
 
 from sweepkit.console import console
 from sweepkit.privacy import switch_off_telemetry
+from sweepkit.runs.place import is_local
 from sweepkit.startup import preload
 
 TUNE_SETTINGS = {
@@ -32,10 +33,6 @@ TUNE_SETTINGS = {
 # two monitors serve autoscaling and log streaming, which a private Ray has no use for.
 NOT_STARTED = ("start_api_server", "start_monitor", "start_log_monitor")
 TOKEN = secrets.token_hex(32)  # Ray reads it once per process
-
-
-def is_local() -> bool:
-    return os.environ.get("RAY_ADDRESS", "local") in ("", "local")
 
 
 @contextmanager

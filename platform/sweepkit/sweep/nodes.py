@@ -4,7 +4,7 @@ from pathlib import Path
 
 import yaml
 
-from sweepkit.sweep.connection import is_local
+from sweepkit.runs.place import is_local
 
 Nodes = list[dict[str, float]]
 LAUNCHER_FILE = "~/ray_bootstrap_config.yaml"  # `ray up` leaves it on the head

@@ -10,8 +10,9 @@ from sweepkit.engine.workspace import Workspace
 from sweepkit.runs import budget
 from sweepkit.runs.conduct import Result, conduct
 from sweepkit.runs.ledger import Ledger, Trial
+from sweepkit.runs.place import is_local
 from sweepkit.startup import preload
-from sweepkit.sweep.connection import is_local, ray_session
+from sweepkit.sweep.connection import ray_session
 from sweepkit.sweep.points import Points
 
 

@@ -21,7 +21,7 @@ from sweepkit.history import Progress
 from sweepkit.privacy import redact
 from sweepkit.runs import budget
 from sweepkit.runs.ledger import Ledger, Trial
-from sweepkit.sweep.connection import is_local
+from sweepkit.runs.place import is_local
 from sweepkit.sweep.placement import OUT_OF_MEMORY, Placement
 from sweepkit.sweep.resources import Share
 from sweepkit.sweep.worker import Assignment, Worker
