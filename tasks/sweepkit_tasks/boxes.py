@@ -104,10 +104,16 @@ def _area(boxes: Tensor) -> Tensor:
 
 
 def overlap_loss(boxes: Tensor, wanted: Tensor) -> Tensor:
-    """1 - generalised IoU [...], for boxes [..., 4] of equal shape."""
-    from torchvision.ops import generalized_box_iou_loss  # takes a second to import
+    """1 - generalised IoU [...], for boxes [..., 4] of equal shape.
 
-    return generalized_box_iou_loss(boxes, wanted)
+    torchvision's indexes by a mask, which makes the host wait for the GPU in every step.
+    """
+    low, high = torch.minimum(boxes, wanted), torch.maximum(boxes, wanted)
+    width, height = (low[..., 2:] - high[..., :2]).relu().unbind(-1)
+    shared = width * height
+    union = _area(boxes) + _area(wanted) - shared
+    hull = _area(torch.cat([low[..., :2], high[..., 2:]], dim=-1))
+    return 1 - shared / (union + 1e-7) + (hull - union) / (hull + 1e-7)
 
 
 def cell_boxes(outputs: Tensor, size: Sequence[int], side: float) -> Tensor:

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 import torch
+from torchvision.ops import generalized_box_iou_loss
 
 from sweepkit.errors import InputError
+from sweepkit_tasks.boxes import overlap_loss
 from tests.tasks.vision import SMALL_CNN, blobs, boxed, learn, task_for, write_scenes
 
 
@@ -59,3 +61,13 @@ def test_a_box_that_is_inside_out_earns_no_negative_loss():
 def test_data_without_boxes_is_refused():
     with pytest.raises(InputError, match="no training image has a box"):
         task_for("localize", [boxed()])
+
+
+def test_the_overlap_loss_and_its_gradient_equal_torchvisions():
+    corners = torch.rand(2, 500, 2, 2, generator=torch.Generator().manual_seed(0)) * 50
+    boxes, wanted = corners.cumsum(2).flatten(2)
+    boxes.requires_grad_()
+    ours, theirs = overlap_loss(boxes, wanted), generalized_box_iou_loss(boxes, wanted)
+    assert ours.min() < 0.5 and ours.max() > 1.5
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(*(torch.autograd.grad(x.sum(), boxes) for x in (ours, theirs)))
