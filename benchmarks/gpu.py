@@ -14,11 +14,11 @@ import tomllib
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
 
 ROOT = Path(__file__).parents[1]
 sys.path[:0] = [str(ROOT), str(ROOT / "platform"), str(ROOT / "tasks")]
 
+import numpy as np  # noqa: E402
 import torch  # noqa: E402
 
 from benchmarks.common import empty_home, print_row, write_photos  # noqa: E402
@@ -27,14 +27,21 @@ from sweepkit import storage  # noqa: E402
 from sweepkit.config import space  # noqa: E402
 from sweepkit.config.load import load  # noqa: E402
 from sweepkit.config.schema import Config  # noqa: E402
-from sweepkit.engine.trainer import Trainer  # noqa: E402
 from sweepkit.engine.workspace import Job, Workspace  # noqa: E402
+from sweepkit.runs.attempt import Attempt  # noqa: E402
 from sweepkit.shards.build import ensure_shards  # noqa: E402
+from sweepkit.task import find_task  # noqa: E402
 
-SPACES = {
-    "frozen": "{train.lr: [3e-4, 1e-3], model.frozen: [4, 5]}",
-    "full": "{train.lr: [3e-4, 1e-3], model.frozen: [0]}",
+# What each changes in `bees`.
+WORKLOADS = {
+    "depths": [],
+    "head": ["augment.crop=1", "sweep.space.model.frozen=[5]"],
+    "full": ["sweep.space.model.frozen=[0]", "sweep.space.train.lr=[3e-4,1e-3]"],
 }
+CONFIGS = ROOT / "benchmarks" / "configs"
+# Workers start with the libraries imported, which spares stock the most.
+WORKERS = multiprocessing.get_context("forkserver")
+WORKERS.set_forkserver_preload(["torch", "timm"])
 workspace_of = cache(Workspace)
 
 
@@ -47,49 +54,78 @@ def register_tasks(folder: Path) -> None:
     sys.path.append(str(folder))
 
 
+def write_colours(path: Path, count: int = 5000) -> Path:
+    """RGB values, each named after the nearest of eleven."""
+    rng = np.random.default_rng(0)
+    named, values = rng.integers(0, 256, (11, 3)), rng.integers(0, 256, (count, 3))
+    nearest = np.square(values[:, None] - named).sum(-1).argmin(1)
+    np.savetxt(path, np.c_[values, nearest], "%d,%d,%d,c%d", header="r,g,b,name", comments="")
+    return path
+
+
 def history_of(config: Config, job: Job) -> list[dict[str, float]]:
     with tempfile.TemporaryDirectory(dir=storage.folder()) as folder:
-        trainer = Trainer(workspace_of(job), config, Path(folder))
-        while trainer.advance().status == "running":
+        attempt = Attempt(workspace_of(job), config, Path(folder))
+        while (progress := attempt.advance()).status == "running":
             pass
-    return trainer.history
+    if progress.status != "finished" or not attempt.trainer:
+        raise SystemExit(progress.reason)
+    return attempt.trainer.history
 
 
-def run_trial(side: str, job: Job, cores: int, config: Config) -> float:
+def run_trial(side: str, home: Path, job: Job, cores: int, config: Config) -> float:
+    os.environ["SWEEPKIT_HOME"] = str(home)
     torch.set_num_threads(cores)
     if side == "sweepkit":
         return max(row["val_accuracy"] for row in history_of(config, job))
-    # Loader workers are forked, as they are in a script; a spawned one would import torch again.
+    # Loader workers are forked, as they are in a script.
     multiprocessing.set_start_method("fork", force=True)
-    peer = PeerTrial(config, job.shards, side == "expert", loader_workers=cores)
+    peer = PeerTrial(config, job.shards, side == "expert", cores if config.task != "tabular" else 0)
     return max(peer.epoch(epoch)["score"] for epoch in range(config.train.epochs))
 
 
-def time_side(side: str, config: Config, shards: Path, slots: int) -> tuple[float, float]:
-    configs = [config.with_values(point) for point in space.grid(config.sweep.space)]
-    slots = 1 if side == "stock" else min(slots, len(configs))
-    with empty_home():
+def time_pool(side: str, configs: list[Config], job: Job, slots: int) -> tuple[float, list[float]]:
+    """The seconds that `slots` new workers take for the trials, and each trial's best accuracy."""
+    with empty_home() as home, ProcessPoolExecutor(slots, WORKERS) as pool:
         started = time.perf_counter()
-        if side == "sweepkit":
-            shards = ensure_shards(config.data, "classes").path
-        cuts = tuple(config.sweep.space["model.frozen"])
-        job = Job(shards, cuts=cuts, repeats_epochs=True, gpu_share=1 / slots)
-        work = partial(run_trial, side, job, max(1, (os.cpu_count() or 1) // slots))
-        fresh: Any = {"max_tasks_per_child": 1} if side == "stock" else {}
-        with ProcessPoolExecutor(slots, multiprocessing.get_context("spawn"), **fresh) as pool:
-            best = max(pool.map(work, configs))
-        return time.perf_counter() - started, best
+        work = partial(run_trial, side, home, job, max(1, (os.cpu_count() or 1) // slots))
+        scores = list(pool.map(work, configs))
+        return time.perf_counter() - started, scores
 
 
-def check_against_cpu(config: Config, shards: Path) -> None:
-    config = config.with_values({"data.size": [64, 64], "train.lr": 1e-5, "train.epochs": 2})
+def compare(name: str, size: str, config: Config, slots: int) -> None:
+    shards = ensure_shards(config.data, find_task(config.task).labels).path
+    configs = [config.with_values(point) for point in space.grid(config.sweep.space)]
+    configs.sort(key=lambda each: each.model.frozen)
+    job = Job(shards, cuts=tuple({each.model.frozen for each in configs}), repeats_epochs=True)
+    # Stock's trials share nothing, and a rate does not change the time. So it runs one per depth.
+    rates = config.sweep.space["train.lr"]
+    chosen = [index for index, each in enumerate(configs) if each.train.lr == rates[-1]]
+    alone = [time_pool("stock", [configs[index]], job, 1) for index in chosen]
+    stock = len(rates) * sum(seconds for seconds, _ in alone)
+    expert, theirs = time_pool("expert", configs, job, min(slots, len(configs)))
+    seconds, ours = time_pool("sweepkit", configs, job, 1)
+    common = [[scores[0] for _, scores in alone], np.take(theirs, chosen), np.take(ours, chosen)]
+    print_row(
+        f"`{name}`, {len(configs)} trials of {config.train.epochs} epochs",
+        size,
+        *(f"{each:.1f} s" for each in (stock, expert, seconds)),
+        f"{stock / seconds:.1f}x, {expert / seconds:.1f}x",
+        ", ".join(f"{max(scores):.3f}" for scores in common),
+    )
+
+
+def check_against_cpu(config: Config) -> None:
+    shards = ensure_shards(config.data, "classes").path
+    config = config.with_values({"data.size": [64, 64], "train.lr": 1e-4, "train.batch_size": 32})
     for frozen in (0, 4):
         losses = {}
         for device, precision in (("cpu", "fp32"), ("cuda", "fp32"), ("cuda", "auto")):
             values = {"train.device": device, "train.precision": precision, "model.frozen": frozen}
             history = history_of(config.with_values(values), Job(shards))
-            losses[device, precision] = history[-1]["val_loss"]
-        print(f"Validation loss with {frozen} stages frozen: {losses}")
+            losses[f"{device} {precision}"] = history[-1]["val_loss"]
+        shown = ", ".join(f"{name} {loss:.4f}" for name, loss in losses.items())
+        print(f"Validation loss with {frozen} stages frozen: {shown}")
         if max(losses.values()) > 1.02 * min(losses.values()):
             raise SystemExit("The GPU's results differ from the CPU's by over 2%.")
 
@@ -98,39 +134,33 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--images", type=int, nargs="+", default=[200, 5000, 50000])
     parser.add_argument("--size", type=int, default=224)
-    parser.add_argument("--slots", type=int, default=2, help="trials at a time, except for stock")
-    arguments = parser.parse_args()
-    print(torch.cuda.get_device_name() if torch.cuda.is_available() else "No GPU: timing the CPU.")
-    rows = []
+    parser.add_argument("--slots", type=int, default=2, help="the expert's trials at a time")
+    arguments, started = parser.parse_args(), time.perf_counter()
+
+    def bees(photos: Path, *overrides: str) -> Config:
+        fixed = ["data.test=0", "model.pretrained=false", "train.batch_size=64"]
+        given = [f"data.source={photos}", f"data.size={arguments.size}"]
+        return load(CONFIGS / "bees.yaml", [*fixed, *given, *overrides])
+
     with empty_home() as scratch:
         register_tasks(scratch)
+        with ProcessPoolExecutor(1, WORKERS) as pool:  # so that no side waits for the imports
+            pool.submit(int).result()
+        if torch.cuda.is_available():
+            print(f"{torch.cuda.get_device_name()}, {os.cpu_count()} cores")
+            check_against_cpu(bees(write_photos(scratch / "check", 200)))
+        else:
+            print("No GPU: timing the CPU.")
+        headings = ("Stock", "Expert", "sweepkit", "Faster by", "Accuracy of the three")
+        print_row("Workload", "Data", *headings, heading=True)
+        table = load(CONFIGS / "colors.yaml", [f"data.source={write_colours(scratch / 'c.csv')}"])
+        compare("tiny", "5,000 rows", table, 2 * arguments.slots)
         for count in arguments.images:
-            photos = write_photos(scratch / f"photos-{count}", count)
-            for name, axes in SPACES.items():
-                overrides = [f"data.source={photos}", f"data.size={arguments.size}", "data.test=0"]
-                overrides += [
-                    "model.pretrained=false",
-                    "train.batch_size=64",
-                    f"sweep.space={axes}",
-                ]
-                overrides += [f"train.epochs={4 if count < 20000 else 2}"]
-                config = load(ROOT / "benchmarks" / "configs" / "bees.yaml", overrides)
-                shards = ensure_shards(config.data, "classes").path
-                if torch.cuda.is_available() and not rows:
-                    check_against_cpu(config, shards)
-                if not rows:
-                    headings = ("stock", "expert", "sweepkit", "Faster by", "Best accuracy of each")
-                    print_row("Images", "Stages", *headings, heading=True)
-                sides = [
-                    time_side(side, config, shards, arguments.slots)
-                    for side in ("stock", "expert", "sweepkit")
-                ]
-                rows.append(sides)
-                ratios = ", ".join(f"{seconds / sides[-1][0]:.1f}x" for seconds, _ in sides[:-1])
-                scores = ", ".join(f"{best:.3f}" for _, best in sides)
-                print_row(
-                    count, name, *(f"{seconds:.1f} s" for seconds, _ in sides), ratios, scores
-                )
+            photos = write_photos(scratch / str(count), count)
+            for name, overrides in WORKLOADS.items():
+                config = bees(photos, *overrides, f"train.epochs={4 if count < 20000 else 2}")
+                compare(name, f"{count:,} images", config, arguments.slots)
+    print(f"All of this took {time.perf_counter() - started:.0f} s.")
 
 
 if __name__ == "__main__":
