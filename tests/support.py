@@ -1,5 +1,6 @@
 """Generated data, and ways to run the product on it."""
 
+import csv
 import json
 import subprocess
 import sys
@@ -20,6 +21,7 @@ TINY = (
     "train.precision=fp32",
 )
 COLOURS = {"blue": (40, 60, 220), "green": (40, 200, 60), "red": (220, 50, 40)}
+KINDS = ("=1+1", "<img src=x>", "plain")
 
 
 def write_photos(folder, per_class=30, seed=0):
@@ -35,6 +37,19 @@ def write_photos(folder, per_class=30, seed=0):
             ImageDraw.Draw(image).ellipse((x, y, x + width * 0.7, y + height * 0.7), fill=colour)
             image.save(folder / name / f"{index}.{'png' if index % 5 == 0 else 'jpg'}")
     return folder
+
+
+def write_table(path):
+    rng = np.random.default_rng(0)
+    path.parent.mkdir(parents=True)
+    with path.open("w", newline="") as file:
+        rows = [("size", "zone", "weight", "kind")]
+        for kind in rng.integers(3, size=300):
+            weight = "" if rng.random() < 0.1 else round(rng.normal(kind, 1), 3)
+            zone = f"00{(kind + (rng.random() < 0.4)) % 3}"
+            rows.append((int(rng.normal(10 * kind, 6)), zone, weight, KINDS[kind]))
+        csv.writer(file).writerows(rows)
+    return path
 
 
 def command(*arguments):

@@ -90,7 +90,7 @@ def _train(place: torch.device) -> str:
     for _ in range(10):
         with device.autocast():
             loss = (network.head(network.stages(images)).float() - 1).square().mean()
-        optimizer.update(loss, train.lr)
+        optimizer.update(loss, loss.new_tensor(train.lr))
         losses.append(loss.item())
     detail = f"{device}: the loss went from {losses[0]:.3f} to {losses[-1]:.3f}"
     if not (math.isfinite(losses[0]) and losses[-1] < losses[0]):

@@ -6,6 +6,8 @@ import importlib
 import platform
 import sys
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 # Two threads that import one library through different doors can each see half of it.
 _importing = threading.RLock()
@@ -19,15 +21,21 @@ def preload(*modules: str) -> None:
     """
     with _importing:
         if missing := [name for name in modules if name not in sys.modules]:
-            enabled = gc.isenabled()
-            gc.disable()
-            try:
+            with without_gc():
                 for name in missing:
                     importlib.import_module(name)
                 gc.freeze()
-            finally:
-                if enabled:
-                    gc.enable()
+
+
+@contextmanager
+def without_gc() -> Iterator[None]:
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def keep_freed_memory() -> None:

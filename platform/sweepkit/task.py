@@ -37,6 +37,9 @@ class Task(ABC):
     metrics: ClassVar[dict[str, bool]]
     # A frozen dataclass whose fields are the config keys `options.*`.
     Options: ClassVar[type] = NoOptions
+    # Whether the head, `loss` and `decode` are tensor operations alone, the same in every step, and
+    # read no value on the host. A GPU then replays steps as CUDA graphs. It is not inherited.
+    replayable: ClassVar[bool] = False
 
     # The head reads the backbone's last output, and with a stride also every finer feature map
     # down to that many input pixels per cell.

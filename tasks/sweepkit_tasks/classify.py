@@ -32,6 +32,7 @@ class Classify(Task):
     labels: ClassVar[LabelKind] = "classes"
     metrics = METRICS
     Options = ClassOptions
+    replayable = True
 
     @classmethod
     def fit(cls, config: Config, train: Sequence[Sample]) -> dict[str, Any]:

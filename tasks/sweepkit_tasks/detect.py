@@ -42,6 +42,7 @@ class Detect(Detector):
     """
 
     Options = DetectOptions
+    replayable = True
 
     @property
     def stride(self) -> int:  # type: ignore[override]

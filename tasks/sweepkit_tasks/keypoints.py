@@ -42,6 +42,7 @@ class Keypoints(Task):
     labels = "points"
     metrics: ClassVar = {"pixel_error": False, "normalised_error": False}
     Options = KeypointOptions
+    replayable = True
 
     def __init__(self, config: Config, classes: Sequence[str], fitted: dict[str, Any]) -> None:
         super().__init__(config, classes, fitted)

@@ -39,6 +39,7 @@ class Localize(BoxTask):
 
     metrics: ClassVar = {"iou": True, "found": True}
     Options = LocalizeOptions
+    replayable = True
 
     @property
     def stride(self) -> int | None:  # type: ignore[override]

@@ -39,6 +39,7 @@ class RCNN(Detector):
     """The head gives a logit for each class and, last, for background; then four edge shifts."""
 
     Options = RCNNOptions
+    replayable = True
 
     @classmethod
     def fit(cls, config: Config, train: Sequence[Sample]) -> dict[str, Any]:

@@ -17,6 +17,7 @@ MAX_VALUES = 200  # per text column; rarer values count as new ones
 
 class Tabular(Classify):
     labels = "table"
+    replayable = True
 
     @classmethod
     def fit(cls, config: Config, train: Sequence[Sample]) -> dict[str, Any]:

@@ -11,8 +11,8 @@ from PIL import ExifTags, Image
 
 from sweepkit import api
 from sweepkit.errors import InputError
-from tests.deploy.trained import KINDS, lines_of
-from tests.support import run, run_json
+from tests.deploy.trained import lines_of
+from tests.support import KINDS, run, run_json
 
 
 def test_bad_files_are_reported_and_the_rest_go_on(trained, tmp_path):

@@ -1,34 +1,18 @@
 """One small trained model per task, made when a test first asks for it."""
 
-import csv
 import functools
 import json
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from sweepkit import api
-from tests.support import TINY, write_photos
+from tests.support import TINY, write_photos, write_table
 from tests.tasks.vision import SMALL_CNN, blobs, faces, write_scenes
 
 TASKS = ("classify", "localize", "detect", "keypoints", "tabular", "rcnn")
 # Class names that a page or a spreadsheet would act on if it could.
-KINDS = ("=1+1", "<img src=x>", "plain")
-
-
-def write_table(path):
-    rng = np.random.default_rng(0)
-    path.parent.mkdir(parents=True)
-    with path.open("w", newline="") as file:
-        rows = [("size", "zone", "weight", "kind")]
-        for kind in rng.integers(3, size=300):
-            weight = "" if rng.random() < 0.1 else round(rng.normal(kind, 1), 3)
-            zone = f"00{(kind + (rng.random() < 0.4)) % 3}"
-            rows.append((int(rng.normal(10 * kind, 6)), zone, weight, KINDS[kind]))
-        csv.writer(file).writerows(rows)
-    return path
 
 
 def _setup(task, folder):

@@ -8,6 +8,7 @@ from sweepkit.engine.clock import Clock
 from sweepkit.engine.device import Device
 from sweepkit.engine.feed import Feed
 from sweepkit.engine.trainer import Trainer
+from sweepkit.engine.workspace import Workspace
 from sweepkit.history import best_path
 from tests.engine.support import assert_same, curve, setup, trained
 
@@ -26,19 +27,22 @@ def test_memo_on_equals_memo_off(photos, home, tmp_path, augment, device):
     off = trained(*setup(photos, *overrides, "cache.gigabytes=0"), tmp_path / "off")
     assert not list(home.glob("cache/*/rows"))
     partly = trained(*setup(photos, *overrides, "cache.gigabytes=0.0005", **job), tmp_path / "part")
-    assert 0 < sum(path.stat().st_size for path in home.glob("cache/*/rows")) <= 500_000
-    cold = trained(*setup(photos, *overrides, **job), tmp_path / "cold")
-    warm = trained(*setup(photos, *overrides, **job), tmp_path / "warm")
+    assert sum(path.stat().st_size for path in home.glob("cache/*/rows")) <= 500_000
+    assert 0 < sum(rows.nbytes for rows in partly.train_feed.workspace.memo._open.values()) < 1e6
+    workspace, config = setup(photos, *overrides, **job)
+    cold = trained(workspace, config, tmp_path / "cold")
+    # On a CPU, any process finds the tables. A GPU's may be in one process's memory alone.
+    warm = trained(Workspace(workspace.job) if device == "cpu" else workspace, config, tmp_path)
     assert (off.clock.figures()["memo_hit_rate"], warm.clock.figures()["memo_hit_rate"]) == (0, 1)
     for other in (partly, cold, warm):
         assert_same(off.history, other.history, 1e-4 if device == "cpu" else 1e-2)
 
 
-def test_resident_equals_streamed(photos, home, tmp_path):
+def test_resident_equals_streamed(photos, tmp_path):
     overrides = [*AUGMENTS["random"], "model.frozen=0"]
     streamed = trained(*setup(photos, *overrides, "cache.gigabytes=0"), tmp_path / "streamed")
     resident = trained(*setup(photos, *overrides), tmp_path / "resident")
-    assert len(list(home.glob("cache/*/rows"))) == 2
+    assert [len(each.train_feed.workspace.memo._open) for each in (streamed, resident)] == [0, 2]
     assert_same(streamed.history, resident.history, 1e-6 if not torch.cuda.is_available() else 1e-2)
 
 
@@ -65,7 +69,7 @@ def test_the_memo_is_keyed_by_all_that_it_depends_on(photos, tmp_path, change):
 
 
 def test_epochs_that_will_not_be_read_again_are_not_stored(photos, home, tmp_path):
-    trained(*setup(photos, *AUGMENTS["random"]), tmp_path)
+    trained(*setup(photos, *AUGMENTS["random"], "train.device=cpu"), tmp_path)
     assert len(list(home.glob("cache/*/rows"))) == 3  # both splits' pixels, and val's features
 
 

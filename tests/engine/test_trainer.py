@@ -44,12 +44,24 @@ def test_an_update_equals_that_of_pytorchs_class(photos, tmp_path, name, referen
         for key, p in twin.named_parameters()
     )
     for state, targets in trainer.train_feed.batches():
-        trainer.optimizer.update(trainer.task.loss(trainer.network(*state), targets), 0.01)
+        loss = trainer.task.loss(trainer.network(*state), targets)
+        trainer.optimizer.update(loss, torch.tensor(0.01))
         optimizer.zero_grad()
         trainer.task.loss(twin(*state), targets).backward()
         torch.nn.utils.clip_grad_norm_(twin.parameters(), 0.5)
         optimizer.step()
     torch.testing.assert_close(trainer.network.state_dict(), twin.state_dict(), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("name", ["adamw", "sgd", "rmsprop"])
+def test_a_step_that_overflows_in_fp16_leaves_no_trace(photos, tmp_path, name):
+    trainer = Trainer(*setup(photos, f"train.optimizer={name}", "train.precision=fp16"), tmp_path)
+    optimizer = trainer.optimizer
+    before = copy.deepcopy((optimizer.parameters, optimizer.moments))
+    loss = sum(parameter.sum() for parameter in optimizer.parameters)
+    optimizer.update(loss * math.inf, loss.new_tensor(0.01))
+    torch.testing.assert_close((optimizer.parameters, optimizer.moments), before, rtol=0, atol=0)
+    assert optimizer.scaler.get_scale() == 2**15
 
 
 def test_it_stops_when_patience_runs_out(photos, tmp_path):

@@ -13,8 +13,8 @@ from sweepkit import api
 from sweepkit.config.schema import Range
 from sweepkit.report import examples, noise, page, trials
 from sweepkit.sample import Object, Sample
-from tests.deploy.trained import KINDS, TASKS
-from tests.support import TINY
+from tests.deploy.trained import TASKS
+from tests.support import KINDS, TINY
 from tests.tasks.vision import task_for
 
 

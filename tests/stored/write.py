@@ -14,8 +14,7 @@ from sweepkit import api, storage
 from sweepkit.config.load import load
 from sweepkit.engine.backbone import Network, build_backbone
 from sweepkit.task import find_task
-from tests.deploy.trained import write_table
-from tests.support import write_photos
+from tests.support import write_photos, write_table
 from tests.tasks.vision import blobs, faces, write_scenes
 
 SMALL = ("model.name=cnn", "model.channels=[4,6]", "model.frozen=1", "data.size=24")

@@ -10,7 +10,7 @@ from sweepkit.sample import Sample
 from sweepkit_tasks.class_metrics import class_scores
 from sweepkit_tasks.classify import Classify
 from sweepkit_tasks.tabular import Tabular
-from tests.deploy.trained import write_table
+from tests.support import write_table
 from tests.tasks.vision import learn
 
 

@@ -5,44 +5,36 @@ import math
 import os
 import re
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from sweepkit.engine import checkpoint
 from sweepkit.engine.model import Decoded, Model
+from sweepkit.engine.trainer import Trainer
+from sweepkit.engine.workspace import Workspace
 from sweepkit.history import best_path
 from sweepkit.loading import inputs
 from sweepkit.portable.outputs import answers
 from sweepkit.runs.dry_run import dry_run
 from sweepkit.task import find_task, task_names
-from tests.deploy.trained import write_table
-from tests.engine.support import assert_same, setup, trained
-from tests.support import run, run_json, write_photos
-from tests.tasks.vision import SMALL_CNN, blobs, faces, write_scenes
-
-WRITERS = {
-    "classes": lambda folder: write_photos(folder, per_class=8),
-    "boxes": lambda folder: write_scenes(folder, blobs(2, 12, 20), 20, (48, 40)),
-    "points": lambda folder: write_scenes(folder, faces, 20, (100, 48)),
-    "table": lambda folder: write_table(folder / "rows.csv"),
-}
+from tests.engine.support import assert_same, trained
+from tests.support import run, run_json
+from tests.tasks.vision import SMALL_CNN, blobs, small_setup, write_scenes
 
 
 @pytest.mark.parametrize("name", task_names())
 def test_a_task_conforms(name, tmp_path):
-    labels = find_task(name).labels
-    source = WRITERS[labels](tmp_path / "data")
-    model = ("model.name=mlp",) if labels == "table" else (*SMALL_CNN, "data.size=40x32")
-    base = (*model, "model.frozen=1", "train.epochs=2", "augment.hflip=true", "train.device=cpu")
-    workspace, config = setup(source, name=name, base=(*base, "sweep.space=null"))
+    workspace, config = small_setup(name, tmp_path / "data", "train.device=cpu")
 
     assert math.isfinite(dry_run(config).loss)
     trainer = trained(workspace, config, tmp_path / "memo")
-    without_memo = setup(source, "cache.gigabytes=0", name=name, base=base)
-    assert_same(trainer.history, trained(*without_memo, tmp_path / "plain").history, 1e-3)
+    without_memo = Workspace(replace(workspace.job, gigabytes=0))
+    assert_same(trainer.history, trained(without_memo, config, tmp_path / "plain").history, 1e-3)
     assert trainer.history[1]["train_loss"] != trainer.history[0]["train_loss"]
 
     task, examples = trainer.task, trainer.val_feed.examples
@@ -62,6 +54,36 @@ def test_a_task_conforms(name, tmp_path):
     score = loaded.task.score(predictions, samples)[task.metric]
     assert score == pytest.approx(trainer.goal.value(trainer.best), rel=1e-3, abs=1e-3)
     assert json.dumps(answers(task.spec(), predictions[0]), allow_nan=False)
+
+
+class HostReads(TorchDispatchMode):
+    """Notes the operations that a CUDA graph cannot hold."""
+
+    def __init__(self):
+        super().__init__()
+        self.found = []
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        name = operation.overloadpacket.__name__
+        by_mask = name in ("index", "index_put", "index_put_") and any(
+            each is not None and each.dtype == torch.bool for each in args[1]
+        )
+        if by_mask or name in ("_local_scalar_dense", "nonzero", "masked_select", "lift_fresh"):
+            self.found.append(name)
+        return operation(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize("name", [name for name in task_names() if find_task(name).replayable])
+def test_a_replayable_task_reads_nothing_on_the_host(name, tmp_path):
+    trainer = Trainer(*small_setup(name, tmp_path / "data", "train.device=cpu"), tmp_path)
+    state, targets = next(trainer.train_feed.batches())
+    with HostReads() as reads:
+        outputs = trainer.network(*state)
+        trainer.task.loss(outputs, targets).backward()
+        trainer.task.decode(outputs)
+        assert not reads.found
+        outputs[outputs > 0].sum().item()
+    assert reads.found == ["index", "_local_scalar_dense"]
 
 
 def test_the_documented_task_plugs_in(tmp_path, tracked_home):

@@ -13,6 +13,8 @@ from sweepkit.engine.workspace import Job, Workspace
 from sweepkit.sample import Object, Sample
 from sweepkit.shards.build import ensure_shards
 from sweepkit.task import find_task
+from tests.engine.support import setup
+from tests.support import write_photos, write_table
 
 COLOURS = {"red": (230, 40, 40), "green": (40, 210, 60), "blue": (60, 90, 250)}
 FACE = np.array([(-0.45, -0.4), (0.45, -0.4), (0, 0.05), (-0.3, 0.55), (0.3, 0.55)])
@@ -78,6 +80,22 @@ def write_scenes(folder: Path, paint: Callable, count: int, size: tuple[int, int
         json.dumps({"images": images, "annotations": annotations, "categories": categories})
     )
     return path
+
+
+WRITERS = {
+    "classes": lambda folder: write_photos(folder, per_class=8),
+    "boxes": lambda folder: write_scenes(folder, blobs(2, 12, 20), 20, (48, 40)),
+    "points": lambda folder: write_scenes(folder, faces, 20, (100, 48)),
+    "table": lambda folder: write_table(folder / "rows.csv"),
+}
+
+
+def small_setup(name: str, folder: Path, *overrides: str):
+    """A workspace and a config that any task can train with in a moment."""
+    labels = find_task(name).labels
+    model = ("model.name=mlp",) if labels == "table" else (*SMALL_CNN, "data.size=40x32")
+    base = (*model, "model.frozen=1", "train.epochs=2", "augment.hflip=true", "sweep.space=null")
+    return setup(WRITERS[labels](folder), *overrides, name=name, base=base)
 
 
 def learn(config_name: str, source: Path, *overrides: str) -> tuple[dict, dict]:

@@ -42,9 +42,13 @@ class Device:
         return DTYPES[self.precision]
 
     @property
-    def chunk(self) -> int:
-        """How many examples are decoded or passed through frozen stages at a time."""
-        return 256 if self.on_gpu else 32
+    def block(self) -> int:
+        """How many numbers are fetched at a time. One fetch serves many batches of small rows."""
+        return 40_000_000 if self.on_gpu else 1_000_000
+
+    def chunk(self, width: int) -> int:
+        """How many inputs of `width` numbers are decoded or pass the frozen stages at a time."""
+        return min(256, max(8, self.block // width)) if self.on_gpu else 32
 
     def autocast(self) -> AbstractContextManager[Any]:
         if self.precision == "fp32":

@@ -1,8 +1,8 @@
 """Batches of one split at one cut: decoded, augmented and past the frozen stages."""
 
 import math
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cache, cached_property
 
 import numpy as np
 import torch
@@ -13,14 +13,15 @@ from sweepkit.engine.backbone import Backbone, Stages, blank_input
 from sweepkit.engine.clock import Clock
 from sweepkit.engine.device import Device
 from sweepkit.engine.frozen import flatten, unflatten
-from sweepkit.engine.memo import Rows
+from sweepkit.engine.table import Rows
 from sweepkit.engine.workspace import Workspace
 from sweepkit.loading import inputs
 from sweepkit.loading.augment import Augment, shuffled
 from sweepkit.task import Task, Tensors
 
 Batch = tuple[list[Tensor], Tensors]
-BLOCK = 1_000_000  # numbers fetched at a time; one fetch serves many batches of small rows
+Plan = Callable[[], Tensor]  # made on first use: a batch from the memo needs none
+SMALL = 100_000  # numbers that cost less to work through than the calls that do it
 
 
 class Feed:
@@ -42,6 +43,7 @@ class Feed:
         self.examples = workspace.examples(task, split)
         self.training = split == "train"
         self.blank = blank_input(self.examples.spec)
+        self.chunk = device.chunk(self.blank.numel())
         self.decoder = inputs.decoder_for(self.examples)
         self.targets = {
             name: torch.from_numpy(array).to(device.torch)
@@ -55,7 +57,7 @@ class Feed:
             "points" in self.targets,
         )
         # Scoring gives the same at any batch size, and small rows go faster in large batches.
-        least = 1 if self.training else BLOCK // 10 // self._width(cut)
+        least = 1 if self.training else SMALL // self._width(cut)
         self.sizes = _batch_sizes(len(self.examples), max(config.train.batch_size, least))
 
     def order(self, epoch: int) -> Tensor:
@@ -66,21 +68,21 @@ class Feed:
 
     def batches(self, epoch: int = 0, limit: int | None = None) -> Iterator[Batch]:
         count, augment, order = len(self.examples), self.augment, self.order(epoch)
-        targets, plan, ids = self.targets, None, order
-        if augment.key:
-            plan = augment.plan(epoch, count).to(self.device.torch)
-            targets = augment.targets(targets, plan)
+        targets, ids, rows = self.targets, order, count
+        plan = self._plan(epoch, count)
+        if augment.key and targets.keys() & {"boxes", "points"}:
+            targets = augment.targets(targets, plan())
         if self.cut and augment.key and augment.views:
             # One table holds every view of every example, and serves all epochs.
-            views = np.repeat(np.arange(augment.views), count)
-            plan = augment.plan(0, len(views), views).to(self.device.torch)
+            rows = count * augment.views
+            plan = self._plan(0, rows, np.repeat(np.arange(augment.views), count))
             ids = order + count * torch.from_numpy(augment.views_in(epoch, count))[order]
-        source = self._source(self.cut, plan, None if augment.views else epoch)
+        source = self._source(self.cut, plan, rows, None if augment.views else epoch)
         on_device = order.to(self.device.torch)
         ordered = {name: value[on_device].split(self.sizes) for name, value in targets.items()}
 
         sizes, start = self.sizes[:limit], 0
-        per_block = max(1, BLOCK // (self._width(self.cut) * sizes[0]))
+        per_block = max(1, self.device.block // (self._width(self.cut) * sizes[0]))
         for first in range(0, len(sizes), per_block):
             block = sizes[first : first + per_block]
             with self.clock("data"):
@@ -91,23 +93,26 @@ class Feed:
             for index, batch in enumerate(parts, first):
                 yield list(batch), {name: value[index] for name, value in ordered.items()}
 
-    def _source(self, cut: int, plan: Tensor | None, epoch: int | None) -> Rows:
-        """The state at `cut`, as rows, for the examples under each row of `plan`."""
+    def _plan(self, epoch: int, rows: int, views: np.ndarray | None = None) -> Plan:
+        return cache(lambda: self.augment.plan(epoch, rows, views).to(self.device.torch))
+
+    def _source(self, cut: int, plan: Plan, rows: int, epoch: int | None) -> Rows:
+        """The state at `cut`, as rows, for the examples under each of the plan's `rows`."""
         count, device = len(self.examples), self.device
         if cut == 0:
-            if plan is None:
+            if not self.augment.key:
                 return self._inputs
 
             def augmented(ids: Tensor) -> Tensor:
                 (images,) = self._state(0, self._inputs(ids % count))
-                return self.augment.pixels(images, plan[ids.to(device.torch)])
+                return self.augment.pixels(images, plan()[ids.to(device.torch, non_blocking=True)])
 
             return augmented
 
         # A deeper cut starts from the next shallower one that the sweep uses.
         job = self.workspace.job
         below = max((other for other in job.cuts if other < cut), default=0)
-        source = self._source(below, plan, epoch)
+        source = self._source(below, plan, rows, epoch)
         stages: list[Stages] = []
 
         def compute(ids: Tensor) -> Tensor:
@@ -124,11 +129,11 @@ class Feed:
 
         return self.workspace.memo.rows(
             (self._inputs_key, self.augment.key, epoch, self.backbone.key, cut),
-            (count if plan is None else len(plan), self._width(cut)),
+            (rows, self._width(cut)),
             device.dtype,
             compute,
             device=device.torch,
-            chunk=device.chunk,
+            chunk=self.chunk,
             keep=self.keep and (epoch is None or job.repeats_epochs),
         )
 
@@ -151,7 +156,7 @@ class Feed:
             self.blank.dtype,
             decode,
             device=self.device.torch,
-            chunk=max(self.device.chunk, BLOCK // 4 // self._width(0)),
+            chunk=max(self.chunk, 2 * SMALL // self._width(0)),
             keep=self.keep,
         )
 

@@ -1,29 +1,22 @@
-"""Tables of tensors that are computed once per node, whichever of its processes asks.
-
-A table is one file, which every process maps, so they share its memory. The file starts with a
-checksum per chunk of rows. A chunk counts as present only if its checksum matches, so a killed
-writer, a power cut and a damaged file all lead to the same thing: the chunk is computed again.
-"""
+"""Which computed rows are kept, and where: in files that a node shares, or on the GPU."""
 
 import os
 import shutil
 import sys
-import zlib
-from collections.abc import Callable
-from pathlib import Path
+import time
 
 import torch
-from filelock import FileLock, Timeout
+from filelock import FileLock
 from torch import Tensor
 
 from sweepkit import storage
+from sweepkit.engine.table import Rows, Table, Unwritable
 
 VERSION = 1  # of the files and of the code that fills them; part of every key
-LOCKS = 32  # per table
-PAGE = 4096
-
-# Row numbers [k] on the CPU -> rows [k, width] on the training device.
-Rows = Callable[[Tensor], Tensor]
+GPU_PART = 0.6  # of a trial's share of its GPU, for tables
+# Bytes a second. A GPU makes wide feature maps faster than a file takes them or gives them back,
+# so a table gets one only if it is made more slowly than this: to share it, or to keep it at all.
+WORTH_SHARING, WORTH_KEEPING = 0.1e9, 1e9
 
 
 class Memo:
@@ -38,6 +31,7 @@ class Memo:
         self.budget = _memory() / 2 if gigabytes is None else gigabytes * 1e9
         self.started = started
         self.gpu_share = gpu_share
+        self.may_use_gpu = True
         self._open: dict[str, Tensor] = {}
 
     def rows(
@@ -56,18 +50,17 @@ class Memo:
         Without `keep`, a table that exists is used, but none is made.
         """
         name = storage.digest(VERSION, key, shape, str(dtype), chunk)
-        table = _Table(self.root / name, shape, dtype, chunk)
+        table = Table(self.root / name, shape, dtype, chunk)
         tried = False
 
         def read(ids: Tensor) -> Tensor:
             nonlocal tried
             if not tried and name not in self._open:
-                try:
-                    if self._admit(table, keep):
-                        self._open[name] = self._resident(table.fill(compute), device)
-                except _Unwritable:  # a full disk costs time, not the result
-                    shutil.rmtree(table.folder, ignore_errors=True)
-            tried = True
+                if table.size <= self.budget and (keep or table.path.exists()):
+                    fill = self._for_gpu if device.type == "cuda" else self._filed
+                    if (rows := fill(table, compute)) is not None:
+                        self._open[name] = rows
+                tried = True
             if (stored := self._open.get(name)) is None:
                 return torch.cat([compute(part) for part in ids.split(chunk)])
             ids = ids.to(stored.device, non_blocking=True)
@@ -75,16 +68,24 @@ class Memo:
 
         return read
 
-    def _admit(self, table: "_Table", keep: bool) -> bool:
-        if table.size > self.budget or not (keep or table.path.exists()):
-            return False
-        with FileLock(self.root / "lock"):
-            if not (table.path.exists() and table.path.stat().st_size == table.size):
-                if not self._make_room(table.size):
-                    return False
-                table.create()
-            table.open()
-        return True
+    def leave_gpu(self) -> bool:
+        """Give the GPU's memory to training, until `may_use_gpu` is set. False if none was held."""
+        self.may_use_gpu, before = False, len(self._open)
+        self._open = {name: rows for name, rows in self._open.items() if not rows.is_cuda}
+        return len(self._open) < before
+
+    def _filed(self, table: Table, compute: Rows) -> Tensor | None:
+        try:
+            with FileLock(self.root / "lock"):
+                if not (table.path.exists() and table.path.stat().st_size == table.size):
+                    if not self._make_room(table.size):
+                        return None
+                    table.create()
+                table.open()
+            return table.fill(compute)
+        except Unwritable:  # a full disk costs time, not the result
+            shutil.rmtree(table.folder, ignore_errors=True)
+            return None
 
     def _make_room(self, size: int) -> bool:
         files = {path: path.stat() for path in self.root.glob("*/rows")}
@@ -100,14 +101,35 @@ class Memo:
                 excess -= files[path].st_size
         return True
 
-    def _resident(self, table: Tensor, device: torch.device) -> Tensor:
-        """The table on the GPU, while such copies take under a third of this trial's share."""
-        if device.type != "cuda":
-            return table
-        held = sum(each.nbytes for each in self._open.values() if each.is_cuda)
-        free, total = torch.cuda.mem_get_info(device)
-        fits = table.nbytes < min(total * self.gpu_share / 3 - held, free / 2)
-        return table.to(device) if fits else table
+    def _for_gpu(self, table: Table, compute: Rows) -> Tensor | None:
+        chunks = torch.arange(table.shape[0]).split(table.chunk)
+        made, pace = {}, 0.0
+        for ids in () if table.path.exists() else chunks[:2]:  # the first also sets kernels up
+            torch.cuda.synchronize()
+            started = time.perf_counter()
+            made[int(ids[0])] = rows = compute(ids)
+            torch.cuda.synchronize()
+            pace = rows.nbytes / (time.perf_counter() - started)
+
+        def once(ids: Tensor) -> Tensor:
+            return made.pop(int(ids[0])) if int(ids[0]) in made else compute(ids)
+
+        fits = self._fits_on_gpu(table.size)
+        slow = pace < (WORTH_SHARING if fits else WORTH_KEEPING)
+        if slow and (filed := self._filed(table, once)) is not None:
+            return filed.cuda() if fits else filed
+        if not fits:
+            return None
+        whole = torch.empty(table.shape, dtype=table.dtype, device="cuda")
+        for ids, part in zip(chunks, whole.split(table.chunk), strict=True):
+            part.copy_(once(ids))
+        return whole
+
+    def _fits_on_gpu(self, size: int) -> bool:
+        held = sum(rows.nbytes for rows in self._open.values() if rows.is_cuda)
+        free, total = torch.cuda.mem_get_info()
+        room = min(total * self.gpu_share * GPU_PART, self.budget) - held
+        return self.may_use_gpu and size < min(room, free * GPU_PART)
 
 
 def _memory() -> int:
@@ -116,73 +138,3 @@ def _memory() -> int:
 
         return psutil.virtual_memory().total
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-
-
-class _Unwritable(Exception):
-    pass
-
-
-class _Table:
-    def __init__(self, folder: Path, shape: tuple[int, int], dtype: torch.dtype, chunk: int):
-        self.folder, self.path = folder, folder / "rows"
-        self.shape, self.dtype, self.chunk = shape, dtype, chunk
-        self.chunks = -(-shape[0] // chunk)
-        self.start = -(-self.chunks * 8 // PAGE) * PAGE
-        self.row_bytes = shape[1] * dtype.itemsize
-        self.size = self.start + shape[0] * self.row_bytes
-
-    def create(self) -> None:
-        try:
-            self.folder.mkdir(exist_ok=True)
-            with storage.replacing(self.path) as scratch, scratch.open("wb") as file:
-                file.write(bytes(self.start))
-                file.truncate(self.size)
-        except OSError as error:
-            raise _Unwritable from error
-
-    def open(self) -> None:
-        """Once it is open and mapped, a table stays usable even if another sweep evicts it."""
-        os.utime(self.path)
-        self.file = self.path.open("r+b", buffering=0)
-        self.mapped = torch.from_file(str(self.path), True, self.size, dtype=torch.uint8)
-
-    def fill(self, compute: Rows) -> Tensor:
-        """Compute the missing chunks, in turn with other processes, and return all rows."""
-        with self.file as file:
-            sums = self.mapped[: self.chunks * 8].view(torch.int64).numpy()
-            data = self.mapped[self.start :].view(self.shape[0], self.row_bytes)
-
-            def present(index: int) -> bool:
-                rows = data[index * self.chunk : (index + 1) * self.chunk]
-                return bool(sums[index]) and sums[index] == _checksum(rows)
-
-            def write(index: int) -> None:
-                first = index * self.chunk
-                rows = compute(torch.arange(first, min(first + self.chunk, self.shape[0])))
-                rows = rows.contiguous().cpu().view(torch.uint8)
-                # Through the file, not the map: there a full disk is an error, not a crash.
-                try:
-                    file.seek(self.start + first * self.row_bytes)
-                    if file.write(rows.numpy().data) != rows.numel():
-                        raise _Unwritable
-                except OSError as error:
-                    raise _Unwritable from error
-                sums[index] = _checksum(rows)
-
-            missing = [index for index in range(self.chunks) if not present(index)]
-            for blocking in (False, True):  # first what nobody is working on, then wait
-                waiting, missing = missing, []
-                for index in waiting:
-                    try:
-                        with FileLock(self.folder / f"{index % LOCKS}.lock").acquire(
-                            blocking=blocking, poll_interval=0.005
-                        ):
-                            if not present(index):
-                                write(index)
-                    except Timeout:
-                        missing.append(index)
-        return data.view(self.dtype)
-
-
-def _checksum(rows: Tensor) -> int:
-    return zlib.crc32(rows.numpy().data) | 1 << 32  # never 0, which marks an empty chunk

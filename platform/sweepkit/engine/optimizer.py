@@ -45,7 +45,7 @@ class Optimizer:
     """
 
     def __init__(self, network: Network, train: TrainConfig, device: Device) -> None:
-        self.train, self.lr = train, train.lr
+        self.train = train
         self.scaler = torch.amp.GradScaler(device.torch.type, enabled=device.precision == "fp16")
         self.parameters: list[Tensor] = []
         self.moments: dict[str, list[Tensor]] = {name: [] for name in MOMENTS[train.optimizer]}
@@ -59,41 +59,50 @@ class Optimizer:
                     # Fused kernels walk memory in order, so a moment has its parameter's layout.
                     like = parameter.new_empty(()) if name == "count" else parameter
                     tensors.append(torch.zeros_like(like))
-        self.param_groups = [{"params": self.parameters}]  # what the scaler looks for
+        # What the scaler looks for. A fused kernel skips a step that overflowed by itself.
+        self.param_groups = [{"params": self.parameters}]
+        self._step_supports_amp_scaling = train.optimizer != "rmsprop"
+        # Whether an update makes the host wait for the device.
+        self.waits = self.scaler.is_enabled() and not self._step_supports_amp_scaling
 
-    def update(self, loss: Tensor, lr: float) -> None:
-        self.lr = lr
+    def update(self, loss: Tensor, lr: Tensor) -> None:
+        """`lr` is on the device, where a replayed step finds its new value."""
         self.scaler.scale(loss).backward()
         scaled: Any = self
         if self.train.clip:
             self.scaler.unscale_(scaled)
             torch.nn.utils.clip_grad_norm_(self.parameters, self.train.clip, foreach=True)
-        self.scaler.step(scaled)
+        self.scaler.step(scaled, lr)
         self.scaler.update()
         for parameter in self.parameters:
             parameter.grad = None
 
     @torch.no_grad()
-    def step(self) -> None:
+    def step(self, lr: Tensor) -> None:
         kind = self.train.optimizer
+        scaling: Any = {name: getattr(self, name, None) for name in ("grad_scale", "found_inf")}
         for (multiple, decay), members in self._groups.items():
             members = [index for index in members if self.parameters[index].grad is not None]
             if not (values := [self.parameters[index] for index in members]):
                 continue
             grads: Any = [value.grad for value in values]
             own: Any = {name: [all_[i] for i in members] for name, all_ in self.moments.items()}
-            common: Any = {"lr": self.lr * multiple, "weight_decay": decay, "maximize": False}
+            common: Any = {"weight_decay": decay, "maximize": False}
+            common["lr"] = lr if multiple == 1 else lr * multiple
             if kind == "sgd":
                 common |= {"momentum": self.train.momentum, "dampening": 0.0, "nesterov": False}
-                sgd(values, grads, own["mean"], fused=True, **common)
+                sgd(values, grads, own["mean"], fused=True, **common, **scaling)
             elif kind == "rmsprop":
                 common |= {"alpha": 0.9, "eps": 1e-7, "momentum": 0.0, "centered": False}
+                common["capturable"] = lr.is_cuda
                 rmsprop(values, grads, own["square"], [], [], own["count"], foreach=True, **common)
             else:
-                common |= {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False}
+                common |= {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False} | scaling
                 torch._foreach_add_(own["count"], 1)
                 kernel = torch._fused_adamw_ if kind == "adamw" else torch._fused_adam_
                 kernel(values, grads, own["mean"], own["square"], [], own["count"], **common)
+                if (skipped := scaling["found_inf"]) is not None:
+                    torch._foreach_sub_(own["count"], [skipped] * len(values))
 
     def state(self) -> tuple[Tensors, dict[str, Any]]:
         tensors = {

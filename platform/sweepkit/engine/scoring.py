@@ -1,24 +1,33 @@
-"""Run a network over a split and score it."""
+"""Run a network over a split."""
 
+import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from sweepkit.engine.feed import Feed
+from sweepkit.engine.replay import replayed
 from sweepkit.portable.spec import Arrays
+from sweepkit.task import Tensors
 
 
-@torch.no_grad()
-def run(network: nn.Module, feed: Feed, limit: int | None = None) -> tuple[Arrays, float]:
-    """The decoded outputs of the feed's examples, in input pixels, and their mean loss."""
-    network.eval()
-    task, decoded, losses, count = feed.task, [], [], 0
-    for state, targets in feed.batches(limit=limit):
-        with feed.device.autocast():
-            outputs = network(*state)
-        losses.append(task.loss(outputs, targets) * len(outputs))
-        decoded.append(task.decode(outputs))
-        count += len(outputs)
-    arrays = {
-        name: torch.cat([each[name] for each in decoded]).cpu().numpy() for name in decoded[0]
-    }
-    return arrays, torch.stack(losses).sum().item() / count
+class Scorer:
+    def __init__(self, network: nn.Module, feed: Feed) -> None:
+        def step(state: list[Tensor], targets: Tensors) -> tuple[Tensor, Tensors]:
+            with feed.device.autocast():
+                outputs = network(*state)
+            return feed.task.loss(outputs, targets), feed.task.decode(outputs)
+
+        self.network, self.feed = network, feed
+        self._step = replayed(step, feed.task, feed.device.torch)
+
+    @torch.no_grad()
+    def run(self, limit: int | None = None) -> tuple[Arrays, float]:
+        """The decoded outputs of the feed's examples, in input pixels, and their mean loss."""
+        self.network.eval()
+        results = [self._step(*batch) for batch in self.feed.batches(limit=limit)]
+        losses, decoded = zip(*results, strict=True)
+        arrays = {
+            name: torch.cat([each[name] for each in decoded]).cpu().numpy() for name in decoded[0]
+        }
+        mean = np.average(torch.stack(losses).tolist(), weights=self.feed.sizes[:limit])
+        return arrays, float(mean)

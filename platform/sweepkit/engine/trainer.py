@@ -8,19 +8,22 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from sweepkit.config.schema import Config
-from sweepkit.engine import checkpoint, scoring
+from sweepkit.engine import checkpoint
 from sweepkit.engine.backbone import Network
 from sweepkit.engine.checkpoint import prefixed, under
 from sweepkit.engine.clock import Clock
 from sweepkit.engine.device import Device
 from sweepkit.engine.feed import Feed
 from sweepkit.engine.optimizer import Optimizer, rate
+from sweepkit.engine.replay import Step, replayed
+from sweepkit.engine.scoring import Scorer
 from sweepkit.engine.workspace import Workspace
 from sweepkit.errors import SweepkitError
 from sweepkit.history import Goal, Progress, Row, best_path
-from sweepkit.task import Tensors
+from sweepkit.task import Task, Tensors
 
 REPORT_SECONDS = 1.0  # a report costs milliseconds, and an epoch may cost no more
 SAVE_SECONDS = 15.0  # the least time between two resumable checkpoints
@@ -47,6 +50,8 @@ class Trainer:
                 Feed(workspace, task, split, device, self.clock, cut=cut, keep=keep)
                 for split in ("train", "val")
             )
+            self._step = _training_step(self.network, task, self.optimizer, device)
+            self.scorer = Scorer(self.network, self.val_feed)
             self.history: list[Row] = []
             self.best: Row | None = None
             self._best_state: Tensors = {}  # the best epoch's weights and validation outputs
@@ -95,7 +100,7 @@ class Trainer:
         with self.clock("training"):
             row = {"epoch": epoch + 1, **self.train(epoch)}
         with self.clock("validation"):
-            outputs, row["val_loss"] = scoring.run(self.network, self.val_feed)
+            outputs, row["val_loss"] = self.scorer.run()
             if not math.isfinite(row["train_loss"] + row["val_loss"]):
                 raise Diverged(
                     f"The loss became infinite or NaN in epoch {epoch + 1}. "
@@ -118,16 +123,15 @@ class Trainer:
             int(np.random.default_rng([self.config.train.seed, epoch]).integers(2**62))
         )
         self.network.train()
-        sizes, losses, lr = self.train_feed.sizes, [], 0.0
-        for step, (state, targets) in enumerate(self.train_feed.batches(epoch, limit)):
-            with self.device.autocast():
-                outputs = self.network(*state)
-            loss = self.task.loss(outputs, targets)
-            lr = rate(self.config.train, epoch * len(sizes) + step, len(sizes))
-            self.optimizer.update(loss, lr)
-            losses.append(loss.detach())  # read once, at the end: reading waits for the device
+        sizes = self.train_feed.sizes
+        steps = range(epoch * len(sizes), (epoch + 1) * len(sizes))[:limit]
+        rates = [rate(self.config.train, step, len(sizes)) for step in steps]
+        on_device = torch.tensor(rates).to(self.device.torch, non_blocking=True).unbind()
+        batches = zip(on_device, self.train_feed.batches(epoch, limit), strict=True)
+        # The losses are read once, at the end: reading waits for the device.
+        losses = [self._step([lr, *state], targets)[0] for lr, (state, targets) in batches]
         mean = np.average(torch.stack(losses).tolist(), weights=sizes[:limit])
-        return {"lr": lr, "train_loss": float(mean)}
+        return {"lr": rates[-1], "train_loss": float(mean)}
 
     def _save_best(self) -> None:
         if self.best and not self._best_saved:
@@ -155,3 +159,15 @@ class Trainer:
         self.optimizer.load(under("optimizer", tensors), facts["scaler"])
         self.history, self._best_state = facts["history"], under("best", tensors)
         self.best = self.goal.best(self.history)
+
+
+def _training_step(network: Network, task: Task, optimizer: Optimizer, device: Device) -> Step:
+    def step(inputs: list[Tensor], targets: Tensors) -> tuple[Tensor, Tensors]:
+        lr, *state = inputs
+        with device.autocast():
+            outputs = network(*state)
+        loss = task.loss(outputs, targets)
+        optimizer.update(loss, lr)
+        return loss.detach(), {}
+
+    return step if optimizer.waits else replayed(step, task, device.torch)

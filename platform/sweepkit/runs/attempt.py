@@ -1,6 +1,7 @@
 """A trial as its runner sees it: reports until it ends, and a reason in place of an exception."""
 
 import errno
+import gc
 import logging
 import math
 import traceback
@@ -8,7 +9,10 @@ from collections.abc import Container
 from dataclasses import replace
 from pathlib import Path
 
+import torch
+
 from sweepkit.config.schema import Config
+from sweepkit.engine import replay
 from sweepkit.engine.trainer import Trainer
 from sweepkit.engine.workspace import Workspace
 from sweepkit.errors import StorageError, SweepkitError
@@ -21,12 +25,12 @@ class Attempt:
     def __init__(self, workspace: Workspace, config: Config, folder: Path) -> None:
         self.workspace, self.config, self.folder = workspace, config, folder
         self.trainer: Trainer | None = None
+        workspace.memo.may_use_gpu = True
         keep_freed_memory()
 
     def advance(self, pause_at: Container[int] = (), deadline: float = math.inf) -> Progress:
         try:
-            self.trainer = self.trainer or Trainer(self.workspace, self.config, self.folder)
-            return self.trainer.advance(pause_at, deadline)
+            return self._advance(pause_at, deadline)
         except Exception as error:  # one trial's failure is a result; the sweep goes on
             full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
             if full or isinstance(error, StorageError):
@@ -38,3 +42,16 @@ class Attempt:
                 logging.getLogger(__name__).error(redact(traceback.format_exc()))
             failed = self.trainer.report("failed", "") if self.trainer else Progress([], "failed")
             return replace(failed, reason=redact(reason), exit_code=exit_code)
+
+    def _advance(self, pause_at: Container[int], deadline: float) -> Progress:
+        """A trial that needs the memory that the memo holds gets it, and starts over."""
+        try:
+            self.trainer = self.trainer or Trainer(self.workspace, self.config, self.folder)
+            return self.trainer.advance(pause_at, deadline)
+        except torch.OutOfMemoryError:
+            replay.release()
+            if not self.workspace.memo.leave_gpu():
+                raise
+        self.trainer = None
+        gc.collect()
+        return self._advance(pause_at, deadline)

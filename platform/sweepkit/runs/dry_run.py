@@ -15,7 +15,6 @@ from PIL import Image
 from sweepkit import drawing, storage
 from sweepkit.config import space
 from sweepkit.config.schema import Config
-from sweepkit.engine import scoring
 from sweepkit.engine.clock import Clock
 from sweepkit.engine.feed import Feed
 from sweepkit.engine.trainer import Diverged, Trainer
@@ -53,7 +52,7 @@ def dry_run(config: Config) -> DryRun:
         count = sum(trainer.train_feed.sizes[:BATCHES])
         speed = count / (time.perf_counter() - started)
         cost = {name: seconds / count for name, seconds in clock.seconds.items()}
-        outputs, _ = scoring.run(trainer.network, trainer.val_feed, limit=1)
+        outputs, _ = trainer.scorer.run(limit=1)
         examples = trainer.val_feed.examples
         # The batch may end inside its last sample's windows.
         if predictions := examples.predictions(outputs)[:-1]:

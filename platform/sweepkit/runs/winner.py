@@ -5,12 +5,13 @@ from pathlib import Path
 
 from sweepkit import storage
 from sweepkit.config.schema import Config
-from sweepkit.engine import checkpoint, scoring
+from sweepkit.engine import checkpoint
 from sweepkit.engine.backbone import Network
 from sweepkit.engine.clock import Clock
 from sweepkit.engine.device import Device
 from sweepkit.engine.feed import Feed
 from sweepkit.engine.model import Model
+from sweepkit.engine.scoring import Scorer
 from sweepkit.engine.workspace import Workspace
 from sweepkit.errors import InputError, SweepkitError
 from sweepkit.history import Row, best_path
@@ -64,7 +65,7 @@ def crown(ledger: Ledger, workspace: Workspace, config: Config) -> Winner:
         network = Network(workspace.backbone(task), task, cut)
         network.load_state_dict(trained)
         feed = Feed(workspace, task, "test", device, Clock(), cut=cut, keep=False)
-        outputs["test"], _ = scoring.run(device.place(network), feed)
+        outputs["test"], _ = Scorer(device.place(network), feed).run()
     predictions, scores, baselines = {}, {}, {}
     for split, decoded in outputs.items():
         examples = workspace.examples(task, split)
