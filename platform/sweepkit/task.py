@@ -38,7 +38,7 @@ class Task(ABC):
     # A frozen dataclass whose fields are the config keys `options.*`.
     Options: ClassVar[type] = NoOptions
     # Whether the head, `loss` and `decode` are tensor operations alone, the same in every step, and
-    # read no value on the host. A GPU then replays steps as CUDA graphs. It is not inherited.
+    # read no value on the host. Steps are then recorded and replayed. It is not inherited.
     replayable: ClassVar[bool] = False
 
     # The head reads the backbone's last output, and with a stride also every finer feature map

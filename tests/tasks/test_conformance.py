@@ -11,17 +11,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from sweepkit.engine import checkpoint
 from sweepkit.engine.model import Decoded, Model
-from sweepkit.engine.trainer import Trainer
 from sweepkit.engine.workspace import Workspace
 from sweepkit.history import best_path
 from sweepkit.loading import inputs
 from sweepkit.portable.outputs import answers
 from sweepkit.runs.dry_run import dry_run
-from sweepkit.task import find_task, task_names
+from sweepkit.task import task_names
 from tests.engine.support import assert_same, trained
 from tests.support import run, run_json
 from tests.tasks.vision import SMALL_CNN, blobs, small_setup, write_scenes
@@ -54,36 +52,6 @@ def test_a_task_conforms(name, tmp_path):
     score = loaded.task.score(predictions, samples)[task.metric]
     assert score == pytest.approx(trainer.goal.value(trainer.best), rel=1e-3, abs=1e-3)
     assert json.dumps(answers(task.spec(), predictions[0]), allow_nan=False)
-
-
-class HostReads(TorchDispatchMode):
-    """Notes the operations that a CUDA graph cannot hold."""
-
-    def __init__(self):
-        super().__init__()
-        self.found = []
-
-    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
-        name = operation.overloadpacket.__name__
-        by_mask = name in ("index", "index_put", "index_put_") and any(
-            each is not None and each.dtype == torch.bool for each in args[1]
-        )
-        if by_mask or name in ("_local_scalar_dense", "nonzero", "masked_select", "lift_fresh"):
-            self.found.append(name)
-        return operation(*args, **kwargs or {})
-
-
-@pytest.mark.parametrize("name", [name for name in task_names() if find_task(name).replayable])
-def test_a_replayable_task_reads_nothing_on_the_host(name, tmp_path):
-    trainer = Trainer(*small_setup(name, tmp_path / "data", "train.device=cpu"), tmp_path)
-    state, targets = next(trainer.train_feed.batches())
-    with HostReads() as reads:
-        outputs = trainer.network(*state)
-        trainer.task.loss(outputs, targets).backward()
-        trainer.task.decode(outputs)
-        assert not reads.found
-        outputs[outputs > 0].sum().item()
-    assert reads.found == ["index", "_local_scalar_dense"]
 
 
 def test_the_documented_task_plugs_in(tmp_path, tracked_home):

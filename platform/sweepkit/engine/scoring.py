@@ -5,14 +5,14 @@ import torch
 from torch import Tensor, nn
 
 from sweepkit.engine.feed import Feed
-from sweepkit.engine.replay import replayed
+from sweepkit.engine.replay import Result, replayed
 from sweepkit.portable.spec import Arrays
 from sweepkit.task import Tensors
 
 
 class Scorer:
     def __init__(self, network: nn.Module, feed: Feed) -> None:
-        def step(state: list[Tensor], targets: Tensors) -> tuple[Tensor, Tensors]:
+        def step(state: list[Tensor], targets: Tensors) -> Result:
             with feed.device.autocast():
                 outputs = network(*state)
             return feed.task.loss(outputs, targets), feed.task.decode(outputs)

@@ -18,7 +18,7 @@ from sweepkit.engine.clock import Clock
 from sweepkit.engine.device import Device
 from sweepkit.engine.feed import Feed
 from sweepkit.engine.optimizer import Optimizer, rate
-from sweepkit.engine.replay import Step, replayed
+from sweepkit.engine.replay import Result, Step, replayed
 from sweepkit.engine.scoring import Scorer
 from sweepkit.engine.workspace import Workspace
 from sweepkit.errors import SweepkitError
@@ -162,7 +162,7 @@ class Trainer:
 
 
 def _training_step(network: Network, task: Task, optimizer: Optimizer, device: Device) -> Step:
-    def step(inputs: list[Tensor], targets: Tensors) -> tuple[Tensor, Tensors]:
+    def step(inputs: list[Tensor], targets: Tensors) -> Result:
         lr, *state = inputs
         with device.autocast():
             outputs = network(*state)

@@ -12,7 +12,7 @@ from pathlib import Path
 import torch
 
 from sweepkit.config.schema import Config
-from sweepkit.engine import replay
+from sweepkit.engine import graph
 from sweepkit.engine.trainer import Trainer
 from sweepkit.engine.workspace import Workspace
 from sweepkit.errors import StorageError, SweepkitError
@@ -49,7 +49,7 @@ class Attempt:
             self.trainer = self.trainer or Trainer(self.workspace, self.config, self.folder)
             return self.trainer.advance(pause_at, deadline)
         except torch.OutOfMemoryError:
-            replay.release()
+            graph.release()
             if not self.workspace.memo.leave_gpu():
                 raise
         self.trainer = None
