@@ -61,6 +61,7 @@ class Trainer:
             # Training is repeatable, so a lost checkpoint costs only time.
             with contextlib.suppress(FileNotFoundError, checkpoint.Damaged):
                 self._resume()
+            self._resumed = bool(self.history)
 
     def advance(self, pause_at: Container[int] = (), deadline: float = math.inf) -> Progress:
         """Train until a report is due, an epoch in `pause_at` is done, or the trial ends.
@@ -78,7 +79,9 @@ class Trainer:
         if status != "running" and self.best is None:
             status, reason = "failed", f"{self.goal.metric} is undefined on the validation split"
         with self.clock("checkpoints"):
-            self._save_best()
+            # A scheduler may end the trial at a pause, also at one from before it was resumed.
+            if status != "running" or len(self.history) in pause_at or self._resumed:
+                self._save_best()
             if status == "running" and time.monotonic() >= self._next_save:
                 self.save_last()
         return self.report(status, reason)
