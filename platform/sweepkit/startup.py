@@ -8,7 +8,10 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import SimpleNamespace
+from typing import Any
 
+UNSEEN_TORCH = "2.15"  # from here on, its torchvision may take more from the compiler
 # Two threads that import one library through different doors can each see half of it.
 _importing = threading.RLock()
 
@@ -25,6 +28,36 @@ def preload(*modules: str) -> None:
                 for name in missing:
                     importlib.import_module(name)
                 gc.freeze()
+
+
+def preload_timm() -> None:
+    """Import timm, and leave PyTorch's compiler, three quarters of that time, until it is used.
+
+    torchvision takes one function from the compiler, and timm a decorator that has a lazy twin.
+    """
+    import torch
+
+    def is_compile_supported(kind: str) -> bool:
+        return importlib.import_module(utils).is_compile_supported(kind)
+
+    def disable(fn: Any = None, recursive: bool = True, **_: object) -> Any:
+        return torch._disable_dynamo(fn, recursive)
+
+    utils = "torch._dynamo.utils"
+    with _importing:
+        if "timm" in sys.modules:
+            return
+        if "torch._dynamo" not in sys.modules and torch.__version__ < UNSEEN_TORCH:
+            sys.modules[utils] = SimpleNamespace(is_compile_supported=is_compile_supported)  # type: ignore[assignment]
+            try:
+                preload("torchvision")
+            finally:
+                del sys.modules[utils]
+        eager, torch.compiler.disable = torch.compiler.disable, disable
+        try:
+            preload("timm")
+        finally:
+            torch.compiler.disable = eager
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from sweepkit.config.schema import Config
 from sweepkit.errors import InputError
 from sweepkit.portable import tables
 from sweepkit.portable.spec import Spec
-from sweepkit.startup import preload
+from sweepkit.startup import preload_timm
 from sweepkit.task import Shape, Task
 
 LUMA = (0.299, 0.587, 0.114)
@@ -86,7 +86,7 @@ def build_backbone(config: Config, task: Task, load: bool = True) -> Backbone:
         layers = _own_stages(config, x.shape[-1])
         statistics = {"mean": [0.5] * 3, "std": [0.25] * 3}
     else:
-        preload("timm")  # only here, since it takes a second
+        preload_timm()
         from sweepkit.engine import timm_stages
 
         layers, statistics = timm_stages.cut(model, spec.size, load)

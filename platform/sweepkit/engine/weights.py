@@ -6,17 +6,17 @@ from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
 from sweepkit.config.schema import ModelConfig
 from sweepkit.errors import InputError, SweepkitError, suggest
-from sweepkit.startup import preload
+from sweepkit.startup import preload_timm
 
 FILE = "model.safetensors"
 
 
 def weights_file(model: ModelConfig) -> Path | None:
     """None for random weights. The hub is asked only for weights that are not on disk."""
-    # Weights on disk under this very name prove it valid, without the second that timm takes.
+    # Weights on disk under this very name prove it valid, without importing timm.
     if model.pretrained and not model.weights and (file := _cached(f"timm/{model.name}")):
         return file
-    preload("timm")
+    preload_timm()
     import timm
 
     architecture = model.name.split(".")[0]

@@ -11,7 +11,7 @@ from sweepkit.runs import budget
 from sweepkit.runs.conduct import Result, conduct
 from sweepkit.runs.ledger import Ledger, Trial
 from sweepkit.runs.place import is_local
-from sweepkit.startup import preload
+from sweepkit.startup import preload_timm
 from sweepkit.sweep.connection import ray_session
 from sweepkit.sweep.points import Points
 
@@ -43,7 +43,7 @@ def sweep(config: Config) -> Result:
             if (point := points.next()) is not None:
                 return ledger.add(point)
             if config.model.name not in OWN_MODELS:  # for the winner, while the last trials run
-                threading.Thread(target=preload, args=["timm"]).start()
+                threading.Thread(target=preload_timm).start()
             return None
 
         log = ledger.folder / "ray.log"
