@@ -1,6 +1,7 @@
 """Optimisers and learning-rate schedules."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -83,10 +84,12 @@ class Optimizer:
         scaling: Any = {name: getattr(self, name, None) for name in ("grad_scale", "found_inf")}
         for (multiple, decay), members in self._groups.items():
             members = [index for index in members if self.parameters[index].grad is not None]
-            if not (values := [self.parameters[index] for index in members]):
+            if not (parameters := [self.parameters[index] for index in members]):
                 continue
-            grads: Any = [value.grad for value in values]
-            own: Any = {name: [all_[i] for i in members] for name, all_ in self.moments.items()}
+            values, grads = _as_stored(parameters), _as_stored(each.grad for each in parameters)
+            own = {
+                name: _as_stored(all_[i] for i in members) for name, all_ in self.moments.items()
+            }
             common: Any = {"weight_decay": decay, "maximize": False}
             common["lr"] = lr if multiple == 1 else lr * multiple
             if kind == "sgd":
@@ -116,3 +119,8 @@ class Optimizer:
         for key, tensor in self.state()[0].items():
             tensor.copy_(tensors[key])
         self.scaler.load_state_dict(scaler)
+
+
+def _as_stored(tensors: Iterable[Any]) -> Any:
+    """Channels-last tensors as contiguous views. The CPU's kernel would else copy each gradient."""
+    return [each.permute(0, 2, 3, 1) if each.ndim == 4 else each for each in tensors]
