@@ -21,7 +21,7 @@ from sweepkit.task import Task, Tensors
 
 Batch = tuple[list[Tensor], Tensors]
 Plan = Callable[[], Tensor]  # made on first use: a batch from the memo needs none
-SMALL = 100_000  # numbers that cost less to work through than the calls that do it
+SMALL = 1_000_000  # numbers in a batch, below which calls and weights cost more than the inputs
 
 
 class Feed:
@@ -156,7 +156,7 @@ class Feed:
             self.blank.dtype,
             decode,
             device=self.device.torch,
-            chunk=max(self.chunk, 2 * SMALL // self._width(0)),
+            chunk=max(self.chunk, SMALL // 4 // self._width(0)),
             keep=self.keep,
         )
 
