@@ -22,12 +22,19 @@ class BadImage(ValueError):
     """The file cannot be decoded; the message says why."""
 
 
-def decode(source: Path | IO[bytes], max_pixels: int = MAX_PIXELS) -> Image.Image:
-    """All of a file's first frame, as it is stored."""
+def decode(source: Path | IO[bytes], max_pixels: int = MAX_PIXELS, side: int = 0) -> Image.Image:
+    """All of a file's first frame, as it is stored.
+
+    With `side`, a JPEG may come out smaller, down to that, which is quicker and still reads every
+    byte. `info["size"]` is the size in the file.
+    """
     try:
         with Image.open(source, formats=FORMATS) as image:
             if image.width * image.height > max_pixels:
                 raise ValueError(f"{image.width}x{image.height} is over {max_pixels:,} pixels")
+            image.info["size"] = image.size
+            if side:
+                image.draft(None, (side, side))
             image.load()
             image.getexif()  # read while the file is open; Pillow keeps the result
             return image

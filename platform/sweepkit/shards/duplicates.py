@@ -6,7 +6,10 @@ visitor, who differs a lot in one place. Images that agree only on average, and 
 similar: a slight crop or a grey copy, but also that visitor. A k-d tree proposes the pairs.
 """
 
+import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 
@@ -19,7 +22,7 @@ NEAR = 0.8
 _SIMILAR = 0.4
 _GREY = np.array([77, 150, 29], np.float32) / 256
 _NEIGHBOURS = 8
-_BLOCK = 1024
+_BLOCK = 512
 
 Pair = tuple[float, int, int]  # a distance, above NEAR if merely similar, and two positions
 
@@ -63,27 +66,30 @@ class Thumbnails:
             _, near = tree.query(wanted, _NEIGHBOURS, eps=3, distance_upper_bound=NEAR, workers=-1)
             rows, columns = np.nonzero(near < len(known))
             ours, theirs = asked[rows], known[near[rows, columns]]
-            ours, theirs = ours[ours != theirs], theirs[ours != theirs]
-            for start in range(0, len(ours), _BLOCK):
-                a, b = ours[start : start + _BLOCK], theirs[start : start + _BLOCK]
-                distance = self._distance(a, b, step)
+            alike = np.abs(self.mean[ours] - self.mean[theirs]) <= self.spread[ours]
+            pairs = np.stack([ours, theirs])[:, alike & (ours != theirs)]
+            blocks = [pairs[:, at : at + _BLOCK] for at in range(0, pairs.shape[1], _BLOCK)]
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                distances = pool.map(partial(self._distance, step), blocks)
+            for distance, block in zip(distances, blocks, strict=True):
                 kept = np.isfinite(distance)
-                found += zip(*(each[kept].tolist() for each in (distance, a, b)), strict=True)
+                found += zip(distance[kept].tolist(), *block[:, kept].tolist(), strict=True)
         return found
 
-    def _distance(self, ours: np.ndarray, theirs: np.ndarray, step: int) -> np.ndarray:
-        first = self._levelled(ours)[:, :, ::step].reshape(len(ours), -1)
-        second = self._levelled(theirs).reshape(len(ours), -1)
+    def _distance(self, step: int, pairs: np.ndarray) -> np.ndarray:
+        ours, theirs = pairs
+        first, second = self._levelled(ours, step), self._levelled(theirs, 1)
         worst = np.abs(first - second).max(1)
         greys = [(each.reshape(-1, 3) @ _GREY).reshape(len(ours), -1) for each in (first, second)]
         greys = [(g - g.mean(1, keepdims=True)) / (g.std(1, keepdims=True) + 0.1) for g in greys]
         average = np.sqrt(np.square(greys[0] - greys[1]).mean(1))
         similar = np.where(average <= _SIMILAR, NEAR + 1 + average, np.inf)
-        alike = np.abs(self.mean[ours] - self.mean[theirs]) <= self.spread[ours]
-        return np.where(alike, np.where(worst <= NEAR, worst, similar), np.inf).round(4)
+        return np.where(worst <= NEAR, worst, similar).round(4)
 
-    def _levelled(self, rows: np.ndarray) -> np.ndarray:
-        shape = (-1, 1, 1, 1)
-        return (self.pixels[rows] - self.mean[rows].reshape(shape)) / self.spread[rows].reshape(
-            shape
-        )
+    def _levelled(self, rows: np.ndarray, step: int) -> np.ndarray:
+        # Whole pixels as items and flat rows: NumPy is slow along an axis of three.
+        pixels = np.ascontiguousarray(self.pixels.view("V3")[rows][:, :, ::step])
+        values = pixels.view(np.uint8).reshape(len(rows), -1).astype(np.float32)
+        values -= self.mean[rows, None]
+        values /= self.spread[rows, None]
+        return values

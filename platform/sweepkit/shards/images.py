@@ -40,9 +40,12 @@ def inspect(blob: Blob, scratch: Path | None = None) -> Picture | str:
     """The picture, or why there is none. One that needs new bytes gets them in `scratch`."""
     try:
         content = blob.read()
-        image = decode(io.BytesIO(content))
+        image = decode(io.BytesIO(content), side=4 * THUMBNAIL)
         orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
         extension = _kept_as(image, content, orientation)
+        width, height = image.info["size"]
+        if extension is None and image.size != (width, height):
+            image = decode(io.BytesIO(content))
         image = as_seen(image)
     except BadImage as error:
         return f"unreadable image: {error}"
@@ -52,7 +55,11 @@ def inspect(blob: Blob, scratch: Path | None = None) -> Picture | str:
     if extension is None and scratch:
         blob = _encode(image, scratch / f"{digest}.png")
         content = blob.read()
-    facts = (digest, image.width, image.height, orientation, _thumbnail(image))
+    if extension is None:
+        width, height = image.size
+    elif orientation in range(5, 9):  # on its side
+        width, height = height, width
+    facts = (digest, width, height, orientation, _thumbnail(image))
     return Picture(blob, zlib.crc32(content), extension or "png", *facts)
 
 
