@@ -22,6 +22,18 @@ def test_help_imports_no_heavy_library():
     )
 
 
+def test_shard_and_every_shipped_config_need_no_torch(photos):
+    program = f"""
+import sys
+from sweepkit import api
+from sweepkit.config import layers, load
+configs = [load.load(name) for name in layers.shipped()]
+api.shard("classify", "data.source={photos}")
+print(len({{each.task for each in configs}}), "torch" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", program]).split() == [b"6", b"False"]
+
+
 def test_shard(photos):
     result = run_json("shard", "classify", f"data.source={photos}")
     assert sum(result["samples"].values()) == 90

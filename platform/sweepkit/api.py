@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 
 def _load(config: str | Path, overrides: tuple[str, ...]) -> "Config":
     switch_off_telemetry()
-    preload("torch")
     from sweepkit.config.load import load
 
     return load(config, overrides)
@@ -38,6 +37,7 @@ def shard(config: str | Path, *overrides: str) -> "ShardSet":
 def dry_run(config: str | Path, *overrides: str) -> "DryRun":
     """A few batches through every stage. Records nothing."""
     loaded = _load(config, overrides)
+    preload("torch")
     from sweepkit.runs import dry_run
 
     return dry_run.dry_run(loaded)
@@ -46,6 +46,7 @@ def dry_run(config: str | Path, *overrides: str) -> "DryRun":
 def train(config: str | Path, *overrides: str) -> "Result":
     """One training, in this process."""
     loaded = _load(config, overrides)
+    preload("torch")
     from sweepkit.runs import conduct
 
     return conduct.train(loaded)
@@ -54,6 +55,7 @@ def train(config: str | Path, *overrides: str) -> "Result":
 def sweep(config: str | Path, *overrides: str) -> "Result":
     """The search. The same call again resumes it."""
     loaded = _load(config, overrides)
+    preload("torch")
     from sweepkit.sweep import run
 
     return run.sweep(loaded)

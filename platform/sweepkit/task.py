@@ -5,23 +5,27 @@ resize and augmentation. `targets`, `score` and `baseline` see them in pixels of
 `loss` and `decode` in pixels of the network's input. NaN marks a box or point that is not there.
 """
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import entry_points
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-from torch import Tensor, nn
 
 from sweepkit.config.schema import Config
 from sweepkit.errors import InputError, suggest
 from sweepkit.portable.spec import Arrays, Spec
 from sweepkit.sample import LabelKind, Sample
 
+if TYPE_CHECKING:  # configs and shards are read without PyTorch
+    from torch import Tensor, nn
+
 Shape = tuple[int, ...]
-Tensors = dict[str, Tensor]
+Tensors = dict[str, "Tensor"]
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,6 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from sweepkit.config.schema import Config
 from sweepkit.errors import InputError
@@ -16,7 +14,8 @@ from sweepkit.portable.spec import Arrays, Spec
 from sweepkit.sample import Object, Sample
 from sweepkit.task import Task
 from sweepkit_tasks.box_metrics import average_precision, precisions
-from sweepkit_tasks.pyramid import bell, cell_centres
+from sweepkit_tasks.grid import bell, cell_centres
+from sweepkit_tasks.lazy import Tensor, torch
 
 # The width of the Gaussian that marks an object's middle, as a share of its box's side.
 SPREAD = 0.12

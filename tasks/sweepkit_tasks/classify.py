@@ -7,9 +7,6 @@ from math import prod
 from typing import Any, ClassVar
 
 import numpy as np
-import torch
-from torch import Tensor, nn
-from torch.nn import functional as F
 
 from sweepkit.config.schema import Config, between, one_of, setting
 from sweepkit.errors import InputError
@@ -17,6 +14,7 @@ from sweepkit.portable.spec import Arrays
 from sweepkit.sample import LabelKind, Sample
 from sweepkit.task import Shape, Task, Tensors
 from sweepkit_tasks.class_metrics import METRICS, class_scores
+from sweepkit_tasks.lazy import Module, Tensor, functional, nn, torch
 
 
 @dataclass(frozen=True)
@@ -49,14 +47,14 @@ class Classify(Task):
     def targets(self, sample: Sample, windows: np.ndarray) -> Arrays:
         return {"class": np.array([self.class_ids.get(str(sample.label), -100)])}  # -100: no loss
 
-    def head(self, shapes: Sequence[Shape]) -> nn.Module:
+    def head(self, shapes: Sequence[Shape]) -> Module:
         options, (shape,) = self.options, shapes
         if options.output == "sigmoid" and len(self.classes) != 2:
             raise InputError(
                 f"options.output=sigmoid tells two classes apart, and the data has "
                 f"{len(self.classes)}. Set options.output=softmax."
             )
-        layers: list[nn.Module] = [nn.Flatten()] if len(shape) > 1 else []
+        layers: list[Module] = [nn.Flatten()] if len(shape) > 1 else []
         width = prod(shape)
         if options.head == "pool" and width > shape[0]:
             layers.insert(0, nn.AdaptiveAvgPool2d(1))
@@ -81,7 +79,9 @@ class Classify(Task):
 
     def loss(self, outputs: Tensor, targets: Tensors) -> Tensor:
         smoothing = self.options.label_smoothing
-        return F.cross_entropy(self._logits(outputs), targets["class"], label_smoothing=smoothing)
+        return functional.cross_entropy(
+            self._logits(outputs), targets["class"], label_smoothing=smoothing
+        )
 
     def decode(self, outputs: Tensor) -> Tensors:
         return {"probabilities": self._logits(outputs).softmax(dim=1)}

@@ -7,9 +7,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor, nn
-from torch.nn import functional
 
 from sweepkit.config.schema import Config, between, setting
 from sweepkit.portable.geometry import iou
@@ -17,7 +14,7 @@ from sweepkit.portable.spec import Arrays, Spec
 from sweepkit.sample import Sample
 from sweepkit.task import Shape, Tensors
 from sweepkit_tasks.boxes import Detector, cell_boxes, middles, overlap_loss, visible
-from sweepkit_tasks.pyramid import Pyramid
+from sweepkit_tasks.lazy import Module, Tensor, functional, heads, torch
 
 PRIOR = 0.01  # the score of every cell before training
 LEAST_VISIBLE = 0.3  # an object that augmentation pushes further out of the picture is background
@@ -86,9 +83,9 @@ class Detect(Detector):
             "labels": np.where(inside, truth["labels"], -1)[rows, order],
         }
 
-    def head(self, shapes: Sequence[Shape]) -> nn.Module:
+    def head(self, shapes: Sequence[Shape]) -> Module:
         bias = [math.log(PRIOR / (1 - PRIOR))] + [0.0] * (4 + len(self.classes))
-        return Pyramid(shapes, self.config.data.size, self.stride, self.options.width, bias)
+        return heads.Pyramid(shapes, self.config.data.size, self.stride, self.options.width, bias)
 
     def _boxes(self, outputs: Tensor) -> Tensor:
         """[B, cells, 4]. Before training, each is a square of the typical object's area."""

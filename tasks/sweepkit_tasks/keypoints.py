@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
 from sweepkit.config.schema import Config, between, one_of, setting
 from sweepkit.errors import InputError
@@ -16,7 +14,8 @@ from sweepkit.portable.images import box_windows
 from sweepkit.portable.spec import Arrays, Spec
 from sweepkit.sample import Object, Sample
 from sweepkit.task import Shape, Task, Tensors
-from sweepkit_tasks.pyramid import Pyramid, bell, cell_centres
+from sweepkit_tasks.grid import bell, cell_centres
+from sweepkit_tasks.lazy import Module, Tensor, heads, nn, torch
 from sweepkit_tasks.symmetry import mirror_pairs
 
 UNIT = (1, 1)  # the size of a window whose coordinates are shares of its sides
@@ -126,11 +125,11 @@ class Keypoints(Task):
             shapes = self.training_windows(sample, shapes)
         return {"points": shapes}
 
-    def head(self, shapes: Sequence[Shape]) -> nn.Module:
+    def head(self, shapes: Sequence[Shape]) -> Module:
         options, mean = self.options, torch.tensor(self.fitted["mean_shape"]).flatten()
         if self.stride:
             bias = [0.0] * 3 * len(self.fitted["chosen"])
-            return Pyramid(shapes, self.config.data.size, self.stride, options.width, bias)
+            return heads.Pyramid(shapes, self.config.data.size, self.stride, options.width, bias)
         if options.head == "pooled":
             layers = [nn.AdaptiveAvgPool2d(1), nn.Flatten()]
             width, scale = shapes[-1][0], POOLED_SCALE
@@ -140,7 +139,7 @@ class Keypoints(Task):
         output = nn.Linear(width, len(mean))
         nn.init.zeros_(output.weight)
         nn.init.zeros_(output.bias)
-        return nn.Sequential(*layers, output, AddMean(mean, scale))
+        return nn.Sequential(*layers, output, heads.AddMean(mean, scale))
 
     def _votes(self, outputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Log weights, x and y, each [B, P, cells]."""
@@ -210,20 +209,6 @@ class Keypoints(Task):
             to_image({"points": mean.repeat(len(windows), axis=0)}, windows, UNIT)
             for windows in map(self._windows, samples)
         ]
-
-
-class AddMean(nn.Module):
-    """Adds the mean shape in float32: bf16 holds a whole coordinate only to about a pixel."""
-
-    mean: Tensor
-
-    def __init__(self, mean: Tensor, scale: float) -> None:
-        super().__init__()
-        self.scale = scale
-        self.register_buffer("mean", mean)
-
-    def forward(self, offsets: Tensor) -> Tensor:
-        return offsets * self.scale + self.mean
 
 
 def _mirror(pairs: list[int] | None, count: int, chosen: list[int]) -> list[int] | None:

@@ -6,9 +6,6 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
-import torch
-from torch import Tensor, nn
-from torch.nn import functional
 
 from sweepkit.config.schema import Config, between, one_of, setting
 from sweepkit.portable.geometry import iou
@@ -17,7 +14,8 @@ from sweepkit.portable.spec import Arrays, Spec
 from sweepkit.sample import Object, Sample
 from sweepkit.task import Shape, Tensors
 from sweepkit_tasks.boxes import BoxTask, cell_boxes, middles, overlap_loss, visible
-from sweepkit_tasks.pyramid import Pyramid, cell_centres
+from sweepkit_tasks.grid import cell_centres
+from sweepkit_tasks.lazy import Module, Tensor, functional, heads, torch
 
 # A vote counts if its four edges are, in all, within this share of width + height of the strongest.
 AGREEMENT = 0.5
@@ -61,11 +59,11 @@ class Localize(BoxTask):
     def spec(self) -> Spec:
         return replace(super().spec(), max_boxes=1)
 
-    def head(self, shapes: Sequence[Shape]) -> nn.Module:
+    def head(self, shapes: Sequence[Shape]) -> Module:
         if self.stride is None:
-            return ConvBox(shapes[-1], self.fitted["mean_box"], len(self.classes))
+            return heads.ConvBox(shapes[-1], self.fitted["mean_box"], len(self.classes))
         bias = [0.0] * (13 + len(self.classes))
-        return Pyramid(shapes, self.config.data.size, self.stride, self.options.width, bias)
+        return heads.Pyramid(shapes, self.config.data.size, self.stride, self.options.width, bias)
 
     def _read(self, outputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The box [B, 1, 4] in input pixels, class logits [B, classes], and a confidence [B, 1]."""
@@ -155,18 +153,3 @@ def _sharpen(rough: Tensor, logits: Tensor, offsets: Tensor, size: Sequence[int]
     weights = (logits + prior.clamp(min=-30)).flatten(2).softmax(2)
     places = torch.stack(torch.meshgrid(xs, ys, indexing="xy") * 2) + offsets * cell
     return (weights * places.flatten(2)).sum(2)[:, None]
-
-
-class ConvBox(nn.Module):
-    """One 3x3 convolution, averaged over its positions. One class needs no output to name it."""
-
-    def __init__(self, shape: Shape, mean_box: Sequence[float], classes: int) -> None:
-        super().__init__()
-        self.silent = int(classes == 1)
-        bias = [*mean_box, *[0.0] * (classes - self.silent)]
-        self.convolution = nn.Conv2d(shape[0], len(bias), (min(3, shape[1]), min(3, shape[2])))
-        nn.init.zeros_(self.convolution.weight)
-        self.convolution.bias = nn.Parameter(torch.tensor(bias))
-
-    def forward(self, features: Tensor) -> Tensor:
-        return functional.pad(self.convolution(features).mean((2, 3)), (0, self.silent))

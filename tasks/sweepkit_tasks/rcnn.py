@@ -6,9 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor, nn
-from torch.nn import functional
 
 from sweepkit.config.schema import Config, between, setting
 from sweepkit.errors import InputError
@@ -17,6 +14,7 @@ from sweepkit.portable.spec import Arrays, Spec
 from sweepkit.sample import Sample
 from sweepkit.task import Shape, Tensors
 from sweepkit_tasks.boxes import Detector
+from sweepkit_tasks.lazy import Module, Tensor, functional, nn, torch
 
 NEAR = 0.1  # background with this IoU is a near miss, the kind that a model takes for an object
 SHIFT = 0.2  # the share of a crop's side by which an output of 1 moves an edge
@@ -86,7 +84,7 @@ class RCNN(Detector):
             "boxes": np.where(covers[:, None], truth["boxes"][0, nearest], np.nan)[:, None],
         }
 
-    def head(self, shapes: Sequence[Shape]) -> nn.Module:
+    def head(self, shapes: Sequence[Shape]) -> Module:
         output = nn.Linear(math.prod(shapes[-1]), len(self.classes) + 1 + 4 * self.options.refine)
         nn.init.zeros_(output.weight)
         nn.init.zeros_(output.bias)

@@ -1,4 +1,4 @@
-"""A head that predicts at every cell of one grid, from all the feature maps it is given."""
+"""The heads' own layers."""
 
 import math
 from collections.abc import Sequence
@@ -55,18 +55,30 @@ class Pyramid(nn.Module):
         return self.output(merged)
 
 
-def cell_centres(grid: Tensor, size: Sequence[int]) -> tuple[Tensor, Tensor]:
-    """The x [columns] and y [rows] of the cells of `grid` [..., rows, columns], in input pixels."""
-    rows, columns = grid.shape[-2:]
-    return (
-        (torch.arange(columns, device=grid.device) + 0.5) * (size[0] / columns),
-        (torch.arange(rows, device=grid.device) + 0.5) * (size[1] / rows),
-    )
+class ConvBox(nn.Module):
+    """One 3x3 convolution, averaged over its positions. One class needs no output to name it."""
+
+    def __init__(self, shape: Shape, mean_box: Sequence[float], classes: int) -> None:
+        super().__init__()
+        self.silent = int(classes == 1)
+        bias = [*mean_box, *[0.0] * (classes - self.silent)]
+        self.convolution = nn.Conv2d(shape[0], len(bias), (min(3, shape[1]), min(3, shape[2])))
+        nn.init.zeros_(self.convolution.weight)
+        self.convolution.bias = nn.Parameter(torch.tensor(bias))
+
+    def forward(self, features: Tensor) -> Tensor:
+        return functional.pad(self.convolution(features).mean((2, 3)), (0, self.silent))
 
 
-def bell(cells: Tensor, centres: Tensor, spreads: Tensor | float) -> Tensor:
-    """Gaussians [..., len(cells)] along one axis, each scaled so that its nearest cell has 1."""
-    distances = (cells - centres[..., None]).square()
-    variances = spreads[..., None].square() if isinstance(spreads, Tensor) else spreads**2
-    # Far tails would be denormal numbers, which a CPU handles a hundred times more slowly.
-    return ((distances.amin(-1, keepdim=True) - distances) / (2 * variances)).clamp(min=-20).exp()
+class AddMean(nn.Module):
+    """Adds the mean shape in float32: bf16 holds a whole coordinate only to about a pixel."""
+
+    mean: Tensor
+
+    def __init__(self, mean: Tensor, scale: float) -> None:
+        super().__init__()
+        self.scale = scale
+        self.register_buffer("mean", mean)
+
+    def forward(self, offsets: Tensor) -> Tensor:
+        return offsets * self.scale + self.mean
