@@ -48,6 +48,7 @@ class Optimizer:
     def __init__(self, network: Network, train: TrainConfig, device: Device) -> None:
         self.train = train
         self.scaler = torch.amp.GradScaler(device.torch.type, enabled=device.precision == "fp16")
+        self._one = torch.ones((), device=device.torch)  # a CPU wraps a number for each tensor
         self.parameters: list[Tensor] = []
         self.moments: dict[str, list[Tensor]] = {name: [] for name in MOMENTS[train.optimizer]}
         self._groups: dict[tuple[float, float], list[int]] = {}
@@ -101,7 +102,7 @@ class Optimizer:
                 rmsprop(values, grads, own["square"], [], [], own["count"], foreach=True, **common)
             else:
                 common |= {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False} | scaling
-                torch._foreach_add_(own["count"], 1)
+                torch._foreach_add_(own["count"], self._one, alpha=1)
                 kernel = torch._fused_adamw_ if kind == "adamw" else torch._fused_adam_
                 kernel(values, grads, own["mean"], own["square"], [], own["count"], **common)
                 if (skipped := scaling["found_inf"]) is not None:
