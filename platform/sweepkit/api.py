@@ -47,9 +47,9 @@ def train(config: str | Path, *overrides: str) -> "Result":
     """One training, in this process."""
     loaded = _load(config, overrides)
     preload("torch")
-    from sweepkit.runs import conduct
+    from sweepkit.runs import single
 
-    return conduct.train(loaded)
+    return single.train(loaded)
 
 
 def sweep(config: str | Path, *overrides: str) -> "Result":

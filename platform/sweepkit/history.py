@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from sweepkit.task import Task
+
 # epoch (from 1), time, lr, train_loss, val_loss, and val_NAME for each of the task's metrics
 Row = dict[str, float]
 
@@ -14,6 +16,10 @@ Row = dict[str, float]
 class Goal:
     metric: str
     maximize: bool
+
+    @classmethod
+    def of(cls, task: Task) -> "Goal":
+        return cls(task.metric, task.metrics[task.metric])
 
     def value(self, row: Row) -> float:
         return row[f"val_{self.metric}"]

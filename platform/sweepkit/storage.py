@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -43,6 +43,23 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_json(path: Path, value: Any) -> None:
     with replacing(path) as scratch:
         scratch.write_text(json.dumps(value), encoding="utf-8")
+
+
+@contextmanager
+def holding(lock: Path, on_wait: Callable[[], None]) -> Iterator[None]:
+    """Hold this lock file. `on_wait` is called if another process has it for over a second."""
+    from filelock import FileLock, Timeout
+
+    file = FileLock(lock)
+    try:
+        file.acquire(timeout=1)
+    except Timeout:
+        on_wait()
+        file.acquire()
+    try:
+        yield
+    finally:
+        file.release()
 
 
 def is_held(lock: Path) -> bool:

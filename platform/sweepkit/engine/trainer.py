@@ -41,7 +41,7 @@ class Trainer:
         self.config, self.folder, self.clock = config, folder, Clock()
         with self.clock("startup"):
             self.task = task = workspace.task(config)
-            self.goal = Goal(task.metric, task.metrics[task.metric])
+            self.goal = Goal.of(task)
             self.device = device = Device.for_training(config.train)
             cut = config.model.frozen
             self.network = device.place(Network(workspace.backbone(task), task, cut))

@@ -3,33 +3,25 @@
 import math
 import shutil
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
-from sweepkit.config.rules import OWN_MODELS
+from sweepkit import storage
 from sweepkit.config.schema import Config
 from sweepkit.console import say
-from sweepkit.engine.device import Device
-from sweepkit.engine.workspace import Job, Workspace
+from sweepkit.engine.workspace import Workspace
 from sweepkit.errors import InputError
 from sweepkit.history import Goal
 from sweepkit.portable.outputs import answers
 from sweepkit.privacy import redact
-from sweepkit.runs import budget, winner
-from sweepkit.runs.attempt import Attempt
+from sweepkit.runs import winner
 from sweepkit.runs.ledger import Ledger, Trial, folder_of, name_of
-from sweepkit.runs.place import is_local
+from sweepkit.runs.prepare import prepare, sized
 from sweepkit.runs.progress import Display
 from sweepkit.runs.reporting import write_report
 from sweepkit.runs.views import Views
-from sweepkit.shards import summary
-from sweepkit.shards.build import ensure_shards
-from sweepkit.task import find_task
 from sweepkit.tracking import store, ui
 from sweepkit.tracking.mirror import PARENT, Mirror
 
@@ -53,35 +45,6 @@ class Result:
     link: str | None
 
 
-def prepare(config: Config, candidates: list[Config]) -> Workspace:
-    """Make the shards and fetch the weights, so that mistakes show before any trial starts."""
-    shards = ensure_shards(config.data, find_task(config.task).labels)
-    say(summary.brief(shards))
-    workspace = Workspace(Job(shards.path, config.cache.gigabytes))
-    for note in workspace.task(config).notes():
-        say(note)
-    for model in {repr(each.model): each.model for each in candidates}.values():
-        if model.name not in OWN_MODELS:
-            from sweepkit.engine.weights import weights_file
-
-            weights_file(model)
-    return workspace
-
-
-def sized(config: Config, workspace: Workspace) -> Config:
-    """A sweep's config, with epochs that suit the amount of data. A cluster counts as a GPU."""
-    if not config.sweep.examples:
-        return config
-    count = len(workspace.examples(workspace.task(config), "train"))
-    on_gpu = not is_local() or Device.for_training(config.train).on_gpu
-    if (fitted := budget.fit_epochs(config, count, on_gpu)) != config:
-        say(
-            f"With {count:,} training examples, trials take {fitted.sweep.space['train.epochs']} "
-            "epochs. sweep.space.train.epochs=[...] sets others."
-        )
-    return fitted
-
-
 def conduct(
     kind: str,
     config: Config,
@@ -99,9 +62,9 @@ def conduct(
         workspace = prepare(config, candidates)
         config = sized(config, workspace) if kind == "sweep" else config
         folder = folder_of(kind, config, workspace.shards.hash)
-        with _alone_in(folder):
-            task = workspace.task(config)
-            ledger = _open(kind, folder, config, Goal(task.metric, task.metrics[task.metric]))
+        waiting = "Another process is running this same command. Waiting for it."
+        with storage.holding(folder.with_suffix(".lock"), lambda: say(waiting)):
+            ledger = _open(kind, folder, config, Goal.of(workspace.task(config)))
             _run(kind, ledger, workspace, config, mirror, run_trials)
             ledger.save(tracked=mirror.close())
     finally:
@@ -112,20 +75,6 @@ def conduct(
                 style="yellow",
             )
     return _result(ledger, workspace, mirror)
-
-
-@contextmanager
-def _alone_in(folder: Path) -> Iterator[None]:
-    lock = FileLock(folder.with_suffix(".lock"))
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        say("Another process is running this same command. Waiting for it.")
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def _open(kind: str, folder: Path, config: Config, goal: Goal) -> Ledger:
@@ -231,16 +180,3 @@ def _result(ledger: Ledger, workspace: Workspace, mirror: Mirror) -> Result:
         leaks=workspace.shards.manifest.get("leaks", {}),
         link=ui.link(place, run_id, bool(best["params"])) if place and run_id else None,
     )
-
-
-def train(config: Config) -> Result:
-    """One training in this process."""
-
-    def run_trial(config: Config, ledger: Ledger, workspace: Workspace) -> None:
-        for trial in ledger.unfinished():
-            ledger.mark(trial, "running")
-            attempt = Attempt(workspace, config, ledger.trial_folder(trial))
-            while trial.status == "running":
-                ledger.record(trial, attempt.advance())
-
-    return conduct("train", config, [config], run_trial)

@@ -20,7 +20,7 @@ from sweepkit.engine.feed import Feed
 from sweepkit.engine.trainer import Diverged, Trainer
 from sweepkit.engine.workspace import Workspace
 from sweepkit.runs import budget
-from sweepkit.runs.conduct import prepare, sized
+from sweepkit.runs.prepare import prepare, sized
 
 BATCHES = 2
 PICTURES = 18

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from sweepkit import __version__, storage
 from sweepkit.config.schema import DataConfig
@@ -32,16 +32,9 @@ def ensure_shards(data: DataConfig, labels: LabelKind, whole: bool = False) -> S
     record = storage.folder("shards", "sources") / f"{key}.json"
     if shards := _current(record):
         return shards
-    lock = FileLock(record.with_suffix(".lock"))
-    try:
-        lock.acquire(timeout=1)
-    except Timeout:
-        say("Waiting for another process that is packing the same data.")
-        lock.acquire()
-    try:
+    waiting = "Waiting for another process that is packing the same data."
+    with storage.holding(record.with_suffix(".lock"), lambda: say(waiting)):
         return _current(record) or _build(data, labels, whole, record)
-    finally:
-        lock.release()
 
 
 def _current(record: Path) -> ShardSet | None:
