@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 import torch
 
+from sweepkit.deploy.models import with_torch
 from sweepkit.engine import checkpoint
 from sweepkit.engine.model import Decoded, Model
 from sweepkit.engine.workspace import Workspace
@@ -52,6 +53,21 @@ def test_a_task_conforms(name, tmp_path):
     score = loaded.task.score(predictions, samples)[task.metric]
     assert score == pytest.approx(trainer.goal.value(trainer.best), rel=1e-3, abs=1e-3)
     assert json.dumps(answers(task.spec(), predictions[0]), allow_nan=False)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["classify", "tabular", "keypoints"])
+def test_a_dry_run_and_a_prediction_work_on_the_gpu(name, tmp_path):
+    workspace, config = small_setup(name, tmp_path / "data", "train.device=cuda")
+    tried = dry_run(config)
+    assert torch.cuda.get_device_name() in tried.device and tried.peak_megabytes > 0
+    trainer = trained(workspace, config, tmp_path / "trial")
+    model = Model.from_trial(workspace, trainer.task, trainer.network.state_dict())
+    examples = trainer.val_feed.examples
+    batch = inputs.read(examples, np.arange(2), inputs.decoder_for(examples), torch.device("cpu"))
+    on_cpu, on_gpu = (with_torch(model, gpu).network(batch.numpy()) for gpu in (False, True))
+    assert next(model.network.parameters()).is_cuda
+    torch.testing.assert_close(on_gpu, on_cpu, rtol=1e-2, atol=1e-2)
 
 
 def test_the_documented_task_plugs_in(tmp_path, tracked_home):
