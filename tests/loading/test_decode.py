@@ -23,7 +23,7 @@ def test_dali_is_close_to_pillow(photos, device, size):
     examples = replace(examples, windows=windows)
     ids = np.random.default_rng(0).permutation(len(examples))
     dali, pillow = (
-        inputs.read(examples, ids, decoder, torch.device(device)).float()
+        inputs.reader(examples, decoder, torch.device(device))(ids).float()
         for decoder in ("dali", "pillow")
     )
     assert dali.shape == (len(ids), *config.data.size[::-1], 3)

@@ -48,7 +48,7 @@ def test_a_task_conforms(name, tmp_path):
     assert loaded.task.spec() == task.spec()
     ids, decoder = np.arange(len(examples)), inputs.decoder_for(examples)
     with torch.no_grad():
-        outputs = Decoded(loaded)(inputs.read(examples, ids, decoder, torch.device("cpu")))
+        outputs = Decoded(loaded)(inputs.reader(examples, decoder, torch.device("cpu"))(ids))
     predictions = examples.predictions({key: value.numpy() for key, value in outputs.items()})
     score = loaded.task.score(predictions, samples)[task.metric]
     assert score == pytest.approx(trainer.goal.value(trainer.best), rel=1e-3, abs=1e-3)
@@ -64,7 +64,7 @@ def test_a_dry_run_and_a_prediction_work_on_the_gpu(name, tmp_path):
     trainer = trained(workspace, config, tmp_path / "trial")
     model = Model.from_trial(workspace, trainer.task, trainer.network.state_dict())
     examples = trainer.val_feed.examples
-    batch = inputs.read(examples, np.arange(2), inputs.decoder_for(examples), torch.device("cpu"))
+    batch = inputs.reader(examples, inputs.decoder_for(examples), torch.device("cpu"))(np.arange(2))
     on_cpu, on_gpu = (with_torch(model, gpu).network(batch.numpy()) for gpu in (False, True))
     assert next(model.network.parameters()).is_cuda
     torch.testing.assert_close(on_gpu, on_cpu, rtol=1e-2, atol=1e-2)

@@ -24,9 +24,8 @@ class Device:
         has_gpu = train.device != "cpu" and torch.cuda.is_available()
         if train.device == "cuda" and not has_gpu:
             raise InputError("train.device=cuda: PyTorch finds no CUDA device on this machine.")
-        if has_gpu:
+        if has_gpu:  # cuDNN's search for kernels stays off: it takes seconds, and gains 1%
             fastest = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
-            torch.backends.cudnn.benchmark = True
         else:
             # Without these instructions bf16 is emulated, and slower than fp32.
             fastest = "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
@@ -46,8 +45,13 @@ class Device:
         """How many numbers are fetched at a time. One fetch serves many batches of small rows."""
         return 40_000_000 if self.on_gpu else 1_000_000
 
+    @property
+    def intake(self) -> int:
+        """How many numbers are decoded at a time, at least. A GPU's host has cores to keep busy."""
+        return 150_000_000 if self.on_gpu else 250_000
+
     def chunk(self, width: int) -> int:
-        """How many inputs of `width` numbers are decoded or pass the frozen stages at a time."""
+        """How many inputs of `width` numbers pass the frozen stages at a time."""
         return min(256, max(8, self.block // width)) if self.on_gpu else 32
 
     def autocast(self) -> AbstractContextManager[Any]:

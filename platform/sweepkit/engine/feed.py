@@ -144,11 +144,12 @@ class Feed:
     @cached_property
     def _inputs(self) -> Rows:
         """Decoded inputs: resident where the budget allows, and streamed where it does not."""
+        # Not through `self`: in a cycle, the reader's processes would outlast the feed.
+        read, clock = inputs.reader(self.examples, self.decoder, self.device.torch), self.clock
 
         def decode(ids: Tensor) -> Tensor:
-            with self.clock("data"):
-                decoded = inputs.read(self.examples, ids.numpy(), self.decoder, self.device.torch)
-            return decoded.flatten(1)
+            with clock("data"):
+                return read(ids.numpy()).flatten(1)
 
         return self.workspace.memo.rows(
             self._inputs_key,
@@ -156,7 +157,7 @@ class Feed:
             self.blank.dtype,
             decode,
             device=self.device.torch,
-            chunk=max(self.chunk, SMALL // 4 // self._width(0)),
+            chunk=max(self.chunk, self.device.intake // self._width(0)),
             keep=self.keep,
         )
 

@@ -1,16 +1,15 @@
 """The network's inputs for any examples, in any order, straight from the shards."""
 
-import io
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from sweepkit.loading import pillow
 from sweepkit.loading.examples import Examples
-from sweepkit.portable.images import cut, open_image
 from sweepkit.portable.tables import encode
 from sweepkit.startup import preload
 
@@ -29,17 +28,24 @@ def decoder_for(examples: Examples) -> str:
     return "dali" if has_dali() and not many_windows else "pillow"
 
 
-def read(examples: Examples, ids: np.ndarray, decoder: str, device: torch.device) -> Tensor:
-    """uint8 [k, height, width, 3] for images; float32 [k, features] for a table."""
+def reader(
+    examples: Examples, decoder: str, device: torch.device
+) -> Callable[[np.ndarray], Tensor]:
+    """Example numbers [k] -> uint8 [k, height, width, 3], or for a table float32 [k, features]."""
+
+    def rows(ids: np.ndarray) -> Iterator[Tensor]:
+        cells = [examples.split.samples[owner].row for owner in examples.owners[ids]]
+        yield torch.from_numpy(encode(examples.spec.columns, cells))
+
+    parts: Callable[[np.ndarray], Iterable[Tensor]] = rows
     if decoder == "dali":
-        return torch.cat(list(_with_dali(examples, ids, device)))
-    if decoder == "pillow":
-        return torch.from_numpy(_with_pillow(examples, ids)).to(device)
-    rows = [examples.split.samples[owner].row for owner in examples.owners[ids]]
-    return torch.from_numpy(encode(examples.spec.columns, rows)).to(device)
+        parts = partial(_with_dali, examples, device)
+    elif decoder == "pillow":
+        parts = pillow.decoder(examples)
+    return lambda ids: torch.cat([part.to(device) for part in parts(ids)])
 
 
-def _with_dali(examples: Examples, ids: np.ndarray, device: torch.device) -> Iterator[Tensor]:
+def _with_dali(examples: Examples, device: torch.device, ids: np.ndarray) -> Iterator[Tensor]:
     preload("nvidia.dali")
     from sweepkit.loading import dali
 
@@ -50,18 +56,3 @@ def _with_dali(examples: Examples, ids: np.ndarray, device: torch.device) -> Ite
         batch = ids[start : start + step]
         encoded = [split.image(owner) for owner in examples.owners[batch]]
         yield dali.decode(encoded, examples.windows[batch], examples.spec.size, device)
-
-
-def _with_pillow(examples: Examples, ids: np.ndarray) -> np.ndarray:
-    width, height = examples.spec.size
-    crops = np.empty((len(ids), height, width, 3), dtype=np.uint8)
-    owners = examples.owners[ids]
-
-    def fill(owner: int) -> None:
-        image = open_image(io.BytesIO(examples.split.image(owner)))
-        own = owners == owner
-        crops[own] = cut(image, examples.windows[ids[own]], examples.spec.size)
-
-    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        list(pool.map(fill, np.unique(owners)))
-    return crops

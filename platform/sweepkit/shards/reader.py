@@ -51,7 +51,7 @@ class Split:
     def image(self, index: int) -> bytes:
         """The encoded image of `samples[index]`."""
         tar, offset, size = self._images[index]
-        with tar.open("rb") as file:
+        with tar.open("rb", buffering=0) as file:
             file.seek(offset)
             return file.read(size)
 
