@@ -95,7 +95,12 @@ class Augment:
                 mean * (1 - contrast) * brightness, images, contrast * brightness
             )
             images = images.clamp_(0, 255)
-        grid = F.affine_grid(plan[:, 6:12].reshape(-1, 2, 3), list(images.shape), False)
+        # Not `affine_grid`, whose matrix product takes longer than the sampling.
+        ys, xs = (
+            (torch.arange(n, device=plan.device) + 0.5) * (2 / n) - 1 for n in images.shape[2:]
+        )
+        across, down, origin = plan[:, 6:12].reshape(-1, 1, 1, 2, 3).unbind(-1)
+        grid = torch.addcmul(origin, across, xs[:, None]) + down * ys[:, None, None]
         return F.grid_sample(images, grid, align_corners=False).permute(0, 2, 3, 1)
 
     def targets(self, targets: Tensors, plan: Tensor) -> Tensors:
