@@ -14,9 +14,14 @@ Step = Callable[[list[Tensor], Tensors], Result]  # from its inputs and targets
 PLAIN_CALLS = 3  # with a shape before it is recorded, which takes about as long as they do
 
 
+def replays(task: Task) -> bool:
+    """Only a task's own word counts: a subclass may do anything."""
+    return bool(vars(type(task)).get("replayable"))
+
+
 def replayed(step: Step, task: Task, device: torch.device) -> Step:
-    """A function equal to `step`. Only a task's own word counts: a subclass may do anything."""
-    if not vars(type(task)).get("replayable"):
+    """A function equal to `step`."""
+    if not replays(task):
         return step
     record = graph.record if device.type == "cuda" else tape.record
     recorded: dict[tuple[torch.Size, ...], tuple[list[Tensor], Callable[[], None], Result]] = {}

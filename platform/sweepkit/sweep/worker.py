@@ -10,6 +10,7 @@ import torch
 from ray import tune
 
 from sweepkit.config.schema import Config
+from sweepkit.engine.replay import replays
 from sweepkit.engine.workspace import Job, Workspace
 from sweepkit.errors import StorageError
 from sweepkit.privacy import redact
@@ -78,7 +79,10 @@ class Worker(tune.Trainable):
         report = {"progress": progress, "done": progress.status != "running"}
         if (trainer := self.attempt.trainer) and progress.status != "failed":
             score = trainer.goal.rank(trainer.best)[0] if trainer.best else math.nan
-            report |= {"epoch": len(trainer.history), "score": score, "gpu_peak": gpu_peak()}
+            report |= {"epoch": len(trainer.history), "score": score}
+            # Replayed steps keep a GPU busy, so a neighbour would only repeat the memo's work.
+            if not replays(trainer.task):
+                report["gpu_peak"] = gpu_peak()
             if self.desk:
                 # A resumed trial's first reports are judged for the rungs that lie behind it.
                 rungs = self.assignment.rungs
