@@ -1,6 +1,7 @@
 """What the benchmarks share: timing whole commands, and generated photos."""
 
 import json
+import multiprocessing
 import os
 import shutil
 import subprocess
@@ -8,8 +9,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,7 @@ from PIL import Image, ImageDraw
 from sweepkit.privacy import switch_off_telemetry
 
 ROOT = Path(__file__).parents[1]
+COLOURS = np.random.default_rng(0).integers(0, 255, (10, 3)).tolist()
 
 
 @contextmanager
@@ -63,17 +66,17 @@ def first_tiles(source: Path, target: Path, count: int) -> Path:
 
 def write_photos(folder: Path, count: int, size: tuple[int, int] = (400, 300)) -> Path:
     """Ten class folders of textured JPEGs, each with a disc of its class's colour."""
-    colours = np.random.default_rng(0).integers(0, 255, (10, 3)).tolist()
-
-    def write(index: int) -> None:
-        rng = np.random.default_rng(index)
-        ground = Image.fromarray(rng.integers(0, 255, (24, 32, 3), dtype=np.uint8))
-        image = ground.resize(size, Image.Resampling.BILINEAR)
-        centre = (rng.uniform(0.3, 0.7, 2) * size).tolist()
-        ImageDraw.Draw(image).circle(centre, min(size) / 4, fill=tuple(colours[index % 10]))
-        (folder / str(index % 10)).mkdir(parents=True, exist_ok=True)
-        image.save(folder / str(index % 10) / f"{index}.jpg", quality=85)
-
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(pool.map(write, range(count)))
+    for name in range(10):
+        (folder / str(name)).mkdir(parents=True)
+    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("fork")) as pool:
+        list(pool.map(partial(_write_photo, folder, size), range(count), chunksize=100))
     return folder
+
+
+def _write_photo(folder: Path, size: tuple[int, int], index: int) -> None:
+    rng = np.random.default_rng(index)
+    ground = Image.fromarray(rng.integers(0, 255, (24, 32, 3), dtype=np.uint8))
+    image = ground.resize(size, Image.Resampling.BILINEAR)
+    centre = (rng.uniform(0.3, 0.7, 2) * size).tolist()
+    ImageDraw.Draw(image).circle(centre, min(size) / 4, fill=tuple(COLOURS[index % 10]))
+    image.save(folder / str(index % 10) / f"{index}.jpg", quality=85)

@@ -13,6 +13,7 @@ import time
 import tomllib
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
+from multiprocessing import forkserver
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
@@ -34,8 +35,7 @@ from sweepkit.task import find_task  # noqa: E402
 
 # What each changes in `bees`.
 WORKLOADS = {
-    "depths": [],
-    "head": ["augment.crop=1", "sweep.space.model.frozen=[5]"],
+    "frozen": [],
     "full": ["sweep.space.model.frozen=[0]", "sweep.space.train.lr=[3e-4,1e-3]"],
 }
 CONFIGS = ROOT / "benchmarks" / "configs"
@@ -98,20 +98,20 @@ def compare(name: str, size: str, config: Config, slots: int) -> None:
     configs = [config.with_values(point) for point in space.grid(config.sweep.space)]
     configs.sort(key=lambda each: each.model.frozen)
     job = Job(shards, cuts=tuple({each.model.frozen for each in configs}), repeats_epochs=True)
-    # Stock's trials share nothing, and a rate does not change the time. So it runs one per depth.
-    rates = config.sweep.space["train.lr"]
-    chosen = [index for index, each in enumerate(configs) if each.train.lr == rates[-1]]
-    alone = [time_pool("stock", [configs[index]], job, 1) for index in chosen]
-    stock = len(rates) * sum(seconds for seconds, _ in alone)
-    expert, theirs = time_pool("expert", configs, job, min(slots, len(configs)))
+    # Stock's trials share nothing, so its quickest one gives a lower bound for them all.
+    seconds, stock = time_pool("stock", configs[-1:], job, 1)
+    times = [seconds * len(configs)]
+    seconds, expert = time_pool("expert", configs, job, min(slots, len(configs)))
+    times.append(seconds)
     seconds, ours = time_pool("sweepkit", configs, job, 1)
-    common = [[scores[0] for _, scores in alone], np.take(theirs, chosen), np.take(ours, chosen)]
     print_row(
         f"`{name}`, {len(configs)} trials of {config.train.epochs} epochs",
         size,
-        *(f"{each:.1f} s" for each in (stock, expert, seconds)),
-        f"{stock / seconds:.1f}x, {expert / seconds:.1f}x",
-        ", ".join(f"{max(scores):.3f}" for scores in common),
+        f"{len(configs)} x {times[0] / len(configs):.1f} s",
+        *(f"{each:.1f} s" for each in (times[1], seconds)),
+        ", ".join(f"{each / seconds:.1f}x" for each in times),
+        ", ".join(f"{scores[-1]:.3f}" for scores in (stock, expert, ours)),
+        ", ".join(f"{max(scores):.3f}" for scores in (expert, ours)),
     )
 
 
@@ -134,7 +134,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--images", type=int, nargs="+", default=[200, 5000, 50000])
     parser.add_argument("--size", type=int, default=224)
-    parser.add_argument("--slots", type=int, default=2, help="the expert's trials at a time")
+    parser.add_argument("--slots", type=int, default=4, help="the expert's trials at a time")
     arguments, started = parser.parse_args(), time.perf_counter()
 
     def bees(photos: Path, *overrides: str) -> Config:
@@ -144,14 +144,15 @@ def main() -> None:
 
     with empty_home() as scratch:
         register_tasks(scratch)
-        with ProcessPoolExecutor(1, WORKERS) as pool:  # so that no side waits for the imports
-            pool.submit(int).result()
+        forkserver.ensure_running()
         if torch.cuda.is_available():
             print(f"{torch.cuda.get_device_name()}, {os.cpu_count()} cores")
             check_against_cpu(bees(write_photos(scratch / "check", 200)))
         else:
             print("No GPU: timing the CPU.")
-        headings = ("Stock", "Expert", "sweepkit", "Faster by", "Accuracy of the three")
+        with ProcessPoolExecutor(1, WORKERS) as pool:  # so that no side waits for the imports
+            pool.submit(int).result()
+        headings = ("Stock", "Expert", "sweepkit", "Faster by", "Last trial's accuracy", "Best")
         print_row("Workload", "Data", *headings, heading=True)
         table = load(CONFIGS / "colors.yaml", [f"data.source={write_colours(scratch / 'c.csv')}"])
         compare("tiny", "5,000 rows", table, 2 * arguments.slots)

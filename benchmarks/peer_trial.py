@@ -127,15 +127,21 @@ class PeerTrial:
                 plan = augment.plan(epoch, len(examples)).to(device)
                 targets = augment.targets(targets, plan)
         batches = order.to(device).split(size)
+        # A loader process takes as long to start as a few hundred images do to decode.
+        workers = (
+            min(self.loader_workers, len(examples) // 250)
+            if self.device.on_gpu
+            else self.loader_workers
+        )
         if self.expert:
-            resident = decoded_once(examples, device, self.loader_workers)
+            resident = decoded_once(examples, device, workers)
             inputs: Any = (resident[ids] for ids in batches)
         else:
             inputs = DataLoader(
                 Inputs(examples),
                 size,
                 sampler=order.tolist(),
-                num_workers=self.loader_workers,
+                num_workers=workers,
                 pin_memory=self.device.on_gpu,
             )
         for ids, batch in zip(batches, inputs, strict=True):

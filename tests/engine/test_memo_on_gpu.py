@@ -1,12 +1,14 @@
 """Where the memo keeps a GPU's tables."""
 
+import gc
 import time
 
 import pytest
 import torch
 
-from sweepkit.engine import memo
+from sweepkit.engine import graph, memo
 from sweepkit.engine.memo import Memo
+from sweepkit.engine.workspace import Workspace
 from sweepkit.history import Progress
 from sweepkit.runs.attempt import Attempt
 from tests.engine.support import assert_same, setup, trained
@@ -40,15 +42,14 @@ def test_only_a_table_that_is_slow_to_make_gets_a_file(home, monkeypatch, slow, 
 
 
 def test_a_trial_gets_the_memory_that_the_memo_holds(photos, tmp_path):
-    workspace, config = setup(photos, "data.size=256", "model.channels=[32,32,32]")
-    alone = trained(workspace, config, tmp_path / "alone")
+    workspace, config = setup(photos, "data.size=256", "model.channels=[32,32,32]", "train.lr=1e-4")
     rows = torch.zeros(1, 2**20, device="cuda")
     options = {"device": rows.device, "chunk": 64, "keep": True}
     filler = workspace.memo.rows(
-        "filler", (512, 2**20), rows.dtype, lambda ids: rows.expand(len(ids), -1), **options
+        "filler", (1024, 2**20), rows.dtype, lambda ids: rows.expand(len(ids), -1), **options
     )
     filler(torch.tensor([0]))
-    torch.cuda.empty_cache()
+    graph.release(), gc.collect(), torch.cuda.empty_cache()
     total = torch.cuda.mem_get_info()[1]
     torch.cuda.set_per_process_memory_fraction(torch.cuda.memory_reserved() / total)
     try:
@@ -58,5 +59,6 @@ def test_a_trial_gets_the_memory_that_the_memo_holds(photos, tmp_path):
             progress = attempt.advance()
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
-    assert progress.status == "finished" and not workspace.memo.may_use_gpu
+    assert (progress.status, progress.reason, workspace.memo.may_use_gpu) == ("finished", "", False)
+    alone = trained(Workspace(workspace.job), config, tmp_path / "alone")
     assert_same(attempt.trainer.history, alone.history, 1e-2)

@@ -66,6 +66,7 @@ def test_dropout_clipping_and_a_schedule(photos, both_ways, optimizer, precision
 @pytest.mark.parametrize("name", FAMILIES.split())
 def test_each_family(photos, both_ways, name):
     settings = [f"model.name={name}", "model.pretrained=false", "model.frozen=1", "data.size=64"]
+    settings.append("model.pooled=false")
     kept = both_ways(*setup(photos, *settings, "train.epochs=5", "train.lr=1e-4", base=()))
     assert len(kept) >= 2 and all(kept)
 
