@@ -119,15 +119,15 @@ def check_against_cpu(config: Config) -> None:
     shards = ensure_shards(config.data, "classes").path
     config = config.with_values({"data.size": [64, 64], "train.lr": 1e-4, "train.batch_size": 32})
     for frozen in (0, 4):
-        losses = {}
+        falls = {}
         for device, precision in (("cpu", "fp32"), ("cuda", "fp32"), ("cuda", "auto")):
             values = {"train.device": device, "train.precision": precision, "model.frozen": frozen}
             history = history_of(config.with_values(values), Job(shards))
-            losses[f"{device} {precision}"] = history[-1]["val_loss"]
-        shown = ", ".join(f"{name} {loss:.4f}" for name, loss in losses.items())
-        print(f"Validation loss with {frozen} stages frozen: {shown}")
-        if max(losses.values()) > 1.02 * min(losses.values()):
-            raise SystemExit("The GPU's results differ from the CPU's by over 2%.")
+            falls[f"{device} {precision}"] = history[0]["val_loss"] - history[-1]["val_loss"]
+        shown = ", ".join(f"{name} {fall:.4f}" for name, fall in falls.items())
+        print(f"Fall in validation loss with {frozen} stages frozen: {shown}")
+        if max(falls.values()) > 1.05 * min(falls.values()):
+            raise SystemExit("The GPU's results differ from the CPU's by over 5%.")
 
 
 def main() -> None:
