@@ -20,7 +20,7 @@ from sweepkit.sample import LabelKind
 
 from .reader import VERSION, ShardSet
 
-MEANING = 1  # raise it when the same files and settings are to give other samples or splits
+MEANING = 2  # raise it when the same files and settings are to give other samples or splits
 
 
 def ensure_shards(data: DataConfig, labels: LabelKind, whole: bool = False) -> ShardSet:
