@@ -20,6 +20,7 @@ from sweepkit.portable.images import BadImage, as_seen, decode
 from sweepkit.storage import replacing
 
 THUMBNAIL = 16
+_LEAST_SIDE = 256  # of a JPEG that is decoded smaller; below it, copies' thumbnails drift apart
 _MANY = 3000  # from here on, worker processes repay their start
 
 
@@ -40,7 +41,7 @@ def inspect(blob: Blob, scratch: Path | None = None) -> Picture | str:
     """The picture, or why there is none. One that needs new bytes gets them in `scratch`."""
     try:
         content = blob.read()
-        image = decode(io.BytesIO(content), side=4 * THUMBNAIL)
+        image = decode(io.BytesIO(content), side=_LEAST_SIDE)
         orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
         extension = _kept_as(image, content, orientation)
         width, height = image.info["size"]
