@@ -17,6 +17,7 @@ from sweepkit.config import space
 from sweepkit.config.schema import Config
 from sweepkit.engine.clock import Clock
 from sweepkit.engine.feed import Feed
+from sweepkit.engine.replay import PLAIN_CALLS
 from sweepkit.engine.trainer import Diverged, Trainer
 from sweepkit.engine.workspace import Workspace
 from sweepkit.runs import budget
@@ -43,7 +44,9 @@ def dry_run(config: Config) -> DryRun:
     workspace = prepare(config, [config])
     with tempfile.TemporaryDirectory() as scratch:
         trainer = Trainer(workspace, config, Path(scratch), keep=False)
-        trainer.train(0, limit=1)  # the first step also pays for setting kernels up
+        # The first step also sets kernels up. Where steps are quick, go on until they are replayed.
+        quick = trainer.device.on_gpu or not trainer.task.spec().size
+        trainer.train(0, limit=PLAIN_CALLS + 1 if quick else 1)
         clock = trainer.clock
         clock.seconds.clear()
         started = time.perf_counter()
