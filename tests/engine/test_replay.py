@@ -61,12 +61,10 @@ def test_dropout_clipping_and_a_schedule(photos, both_ways, optimizer, precision
     assert any(kept) if optimizer == "rmsprop" else all(kept) and len(kept) >= 2
 
 
-@pytest.mark.gpu
-@pytest.mark.parametrize("device", ["cuda"], indirect=True)
 @pytest.mark.parametrize("name", FAMILIES.split())
 def test_each_family(photos, both_ways, name):
-    settings = [f"model.name={name}", "model.pretrained=false", "model.frozen=1", "data.size=64"]
-    settings.append("model.pooled=false")
+    settings = [f"model.name={name}", "model.pretrained=false", "model.frozen=1", "data.size=32"]
+    settings += [f"model.pooled={'vgg' not in name}", "data.val=0.05", "data.test=0.75"]
     kept = both_ways(*setup(photos, *settings, "train.epochs=5", "train.lr=1e-4", base=()))
     assert len(kept) >= 2 and all(kept)
 

@@ -10,7 +10,7 @@ import torch
 from sweepkit.config.schema import TrainConfig
 from sweepkit.engine.optimizer import rate
 from sweepkit.engine.trainer import Diverged, Trainer
-from sweepkit.history import Goal
+from sweepkit.history import Goal, best_path
 from tests.engine.support import setup, trained
 
 
@@ -74,6 +74,17 @@ def test_it_stops_when_patience_runs_out(photos, tmp_path):
 def test_past_its_deadline_it_still_gives_one_epoch(photos, tmp_path):
     progress = Trainer(*setup(photos), tmp_path).advance(deadline=0)
     assert (progress.status, progress.reason, len(progress.rows)) == ("stopped", "out of time", 1)
+
+
+def test_the_best_weights_are_on_disk_whenever_a_scheduler_may_end_the_trial(photos, tmp_path):
+    workspace, config = setup(photos, "train.epochs=1000")
+    first = Trainer(workspace, config, tmp_path)
+    assert first.advance(pause_at=[1]).status == "running"
+    best_path(tmp_path, 1).unlink()
+    first.save_last()
+    resumed = Trainer(workspace, config, tmp_path)
+    assert resumed.advance(pause_at=[1]).status == "running"
+    assert best_path(tmp_path, resumed.best["epoch"]).exists()
 
 
 def test_divergence_is_an_error(photos, tmp_path):
