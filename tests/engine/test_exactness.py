@@ -27,7 +27,8 @@ def test_memo_on_equals_memo_off(photos, home, tmp_path, augment, device):
     off = trained(*setup(photos, *overrides, "cache.gigabytes=0"), tmp_path / "off")
     assert not list(home.glob("cache/*/rows"))
     partly = trained(*setup(photos, *overrides, "cache.gigabytes=0.0005", **job), tmp_path / "part")
-    assert sum(path.stat().st_size for path in home.glob("cache/*/rows")) <= 500_000
+    filed = sum(path.stat().st_size for path in home.glob("cache/*/rows"))
+    assert 0 < filed <= 500_000 if device == "cpu" else filed <= 500_000
     assert 0 < sum(rows.nbytes for rows in partly.train_feed.workspace.memo._open.values()) < 1e6
     workspace, config = setup(photos, *overrides, **job)
     cold = trained(workspace, config, tmp_path / "cold")
@@ -38,11 +39,12 @@ def test_memo_on_equals_memo_off(photos, home, tmp_path, augment, device):
         assert_same(off.history, other.history, 1e-4 if device == "cpu" else 1e-2)
 
 
-def test_resident_equals_streamed(photos, tmp_path):
+def test_resident_equals_streamed(photos, home, tmp_path):
     overrides = [*AUGMENTS["random"], "model.frozen=0"]
     streamed = trained(*setup(photos, *overrides, "cache.gigabytes=0"), tmp_path / "streamed")
     resident = trained(*setup(photos, *overrides), tmp_path / "resident")
     assert [len(each.train_feed.workspace.memo._open) for each in (streamed, resident)] == [0, 2]
+    assert resident.device.on_gpu or len(list(home.glob("cache/*/rows"))) == 2
     assert_same(streamed.history, resident.history, 1e-6 if not torch.cuda.is_available() else 1e-2)
 
 
