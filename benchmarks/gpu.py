@@ -99,17 +99,15 @@ def compare(name: str, size: str, config: Config, slots: int) -> None:
     configs.sort(key=lambda each: each.model.frozen)
     job = Job(shards, cuts=tuple({each.model.frozen for each in configs}), repeats_epochs=True)
     # Stock's trials share nothing, so its quickest one gives a lower bound for them all.
-    seconds, stock = time_pool("stock", configs[-1:], job, 1)
-    times = [seconds * len(configs)]
-    seconds, expert = time_pool("expert", configs, job, min(slots, len(configs)))
-    times.append(seconds)
+    one_stock, stock = time_pool("stock", configs[-1:], job, 1)
+    all_expert, expert = time_pool("expert", configs, job, min(slots, len(configs)))
     seconds, ours = time_pool("sweepkit", configs, job, 1)
     print_row(
         f"`{name}`, {len(configs)} trials of {config.train.epochs} epochs",
         size,
-        f"{len(configs)} x {times[0] / len(configs):.1f} s",
-        *(f"{each:.1f} s" for each in (times[1], seconds)),
-        ", ".join(f"{each / seconds:.1f}x" for each in times),
+        f"{len(configs)} x {one_stock:.1f} s",
+        *(f"{each:.1f} s" for each in (all_expert, seconds)),
+        ", ".join(f"{each / seconds:.1f}x" for each in (len(configs) * one_stock, all_expert)),
         ", ".join(f"{scores[-1]:.3f}" for scores in (stock, expert, ours)),
         ", ".join(f"{max(scores):.3f}" for scores in (expert, ours)),
     )

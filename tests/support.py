@@ -21,6 +21,7 @@ TINY = (
     "train.precision=fp32",
 )
 COLOURS = {"blue": (40, 60, 220), "green": (40, 200, 60), "red": (220, 50, 40)}
+# Class names that a page or a spreadsheet would act on if it could.
 KINDS = ("=1+1", "<img src=x>", "plain")
 
 

@@ -12,7 +12,6 @@ from tests.support import TINY, write_photos, write_table
 from tests.tasks.vision import SMALL_CNN, blobs, faces, write_scenes
 
 TASKS = ("classify", "localize", "detect", "keypoints", "tabular", "rcnn")
-# Class names that a page or a spreadsheet would act on if it could.
 
 
 def _setup(task, folder):

@@ -1,7 +1,7 @@
 """Batches of one split at one cut: decoded, augmented and past the frozen stages."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
 
 import numpy as np
@@ -92,6 +92,10 @@ class Feed:
             parts = zip(*(part.split(block) for part in state), strict=True)
             for index, batch in enumerate(parts, first):
                 yield list(batch), {name: value[index] for name, value in ordered.items()}
+
+    def mean(self, losses: Sequence[Tensor]) -> float:
+        """The mean loss of an example, from the mean losses of an epoch's first batches."""
+        return float(np.average(torch.stack([*losses]).tolist(), weights=self.sizes[: len(losses)]))
 
     def _plan(self, epoch: int, rows: int, views: np.ndarray | None = None) -> Plan:
         return cache(lambda: self.augment.plan(epoch, rows, views).to(self.device.torch))

@@ -29,15 +29,14 @@ def replayed(step: Step, task: Task, device: torch.device) -> Step:
 
     def run(inputs: list[Tensor], targets: Tensors) -> Result:
         shapes = tuple([each.shape for each in inputs])
+        calls[shapes] += 1
         if shapes in recorded:
             slots, play, (loss, decoded) = recorded[shapes]
             torch._foreach_copy_(slots, [*inputs, *targets.values()])
             play()
-        elif calls[shapes] != PLAIN_CALLS:
-            calls[shapes] += 1
+        elif calls[shapes] != PLAIN_CALLS + 1:
             return step(inputs, targets)
         else:
-            calls[shapes] += 1
             inputs = [each.clone() for each in inputs]
             targets = {name: value.clone() for name, value in targets.items()}
             (loss, decoded), again = record(lambda: step(inputs, targets))

@@ -1,6 +1,5 @@
 """Run a network over a split."""
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -29,5 +28,4 @@ class Scorer:
         arrays = {
             name: torch.cat([each[name] for each in decoded]).cpu().numpy() for name in decoded[0]
         }
-        mean = np.average(torch.stack(losses).tolist(), weights=self.feed.sizes[:limit])
-        return arrays, float(mean)
+        return arrays, self.feed.mean(losses)

@@ -133,8 +133,7 @@ class Trainer:
         batches = zip(on_device, self.train_feed.batches(epoch, limit), strict=True)
         # The losses are read once, at the end: reading waits for the device.
         losses = [self._step([lr, *state], targets)[0] for lr, (state, targets) in batches]
-        mean = np.average(torch.stack(losses).tolist(), weights=sizes[:limit])
-        return {"lr": rates[-1], "train_loss": float(mean)}
+        return {"lr": rates[-1], "train_loss": self.train_feed.mean(losses)}
 
     def _save_best(self) -> None:
         if self.best and not self._best_saved:
