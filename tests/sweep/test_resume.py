@@ -5,6 +5,7 @@ import subprocess
 import pytest
 from mlflow import MlflowClient
 
+from sweepkit.runs.conduct import conduct
 from tests.engine.support import assert_same, setup, trained
 from tests.support import TINY, command, run_json
 from tests.sweep.watched import Watched
@@ -41,3 +42,20 @@ def test_a_stopped_sweep_resumes_to_the_same_result(photos, tracked_home, tmp_pa
     cut_short = next(trial for trial in trials() if trial not in done)
     alone = trained(workspace, config.with_values(cut_short["params"]), tmp_path)
     assert_same(cut_short["history"], alone.history, 0.02)
+
+
+def test_a_trial_that_ends_just_as_the_sweep_is_stopped_is_not_left_running(photos, tracked_home):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    def run_trials(config, ledger, workspace):
+        trial = ledger.add({"train.lr": 0.001})
+        ledger._prune = interrupt  # after the trial is written, before anyone is told
+        ledger.mark(trial, "finished")
+
+    _, config = setup(photos, *SETTINGS, SPACE)
+    with pytest.raises(KeyboardInterrupt):
+        conduct("sweep", config, [config], run_trials)
+    client = MlflowClient(f"sqlite:///{tracked_home}/mlflow.db")
+    runs = client.search_runs([each.experiment_id for each in client.search_experiments()])
+    assert sorted(run.info.status for run in runs) == ["FINISHED", "KILLED"]

@@ -122,6 +122,8 @@ def _run(
         status = "finished"
     except (KeyboardInterrupt, SystemExit):
         status = "interrupted"
+        for trial in ledger.trials:  # the signal may have come between a change and its notice
+            mirror.put(views.trial(trial))
         raise
     finally:
         mirror.put(views.parent(status, time.time()))
