@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from sweepkit.engine.backbone import Backbone, Stages
+from sweepkit.engine.cpu_layers import sped_up
 from sweepkit.engine.device import Device
 
 
@@ -15,7 +16,7 @@ def freeze(backbone: Backbone, index: int, device: Device, example: Tensor) -> S
     for module in stages.modules():
         if type(module) in (nn.Conv2d, nn.Linear):  # autocast would convert these on every call
             module.to(device.dtype)
-    return device.place(stages)
+    return sped_up(stages, device)
 
 
 def _fold(stages: Stages, example: Tensor) -> None:

@@ -12,7 +12,7 @@ from torch import Tensor
 from sweepkit import storage
 from sweepkit.engine.table import Rows, Table, Unwritable
 
-VERSION = 1  # of the files and of the code that fills them; part of every key
+VERSION = 2  # of the files and of the code that fills them; part of every key
 GPU_PART = 0.6  # of a trial's share of its GPU, for tables
 # Bytes a second. A GPU makes wide feature maps faster than a file takes them or gives them back,
 # so a table gets one only if it is made more slowly than this: to share it, or to keep it at all.

@@ -15,6 +15,7 @@ from sweepkit.engine import checkpoint
 from sweepkit.engine.backbone import Network
 from sweepkit.engine.checkpoint import prefixed, under
 from sweepkit.engine.clock import Clock
+from sweepkit.engine.cpu_layers import sped_up
 from sweepkit.engine.device import Device
 from sweepkit.engine.feed import Feed
 from sweepkit.engine.optimizer import Optimizer, rate
@@ -44,7 +45,7 @@ class Trainer:
             self.goal = Goal.of(task)
             self.device = device = Device.for_training(config.train)
             cut = config.model.frozen
-            self.network = device.place(Network(workspace.backbone(task), task, cut))
+            self.network = sped_up(Network(workspace.backbone(task), task, cut), device)
             self.optimizer = Optimizer(self.network, config.train, device)
             self.train_feed, self.val_feed = (
                 Feed(workspace, task, split, device, self.clock, cut=cut, keep=keep)

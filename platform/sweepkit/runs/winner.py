@@ -8,6 +8,7 @@ from sweepkit.config.schema import Config
 from sweepkit.engine import checkpoint
 from sweepkit.engine.backbone import Network
 from sweepkit.engine.clock import Clock
+from sweepkit.engine.cpu_layers import sped_up
 from sweepkit.engine.device import Device
 from sweepkit.engine.feed import Feed
 from sweepkit.engine.model import Model
@@ -65,7 +66,7 @@ def crown(ledger: Ledger, workspace: Workspace, config: Config) -> Winner:
         network = Network(workspace.backbone(task), task, cut)
         network.load_state_dict(trained)
         feed = Feed(workspace, task, "test", device, Clock(), cut=cut, keep=False)
-        outputs["test"], _ = Scorer(device.place(network), feed).run()
+        outputs["test"], _ = Scorer(sped_up(network, device), feed).run()
     predictions, scores, baselines = {}, {}, {}
     for split, decoded in outputs.items():
         examples = workspace.examples(task, split)
