@@ -55,10 +55,14 @@ def train(config: str | Path, *overrides: str) -> "Result":
 def sweep(config: str | Path, *overrides: str) -> "Result":
     """The search. The same call again resumes it."""
     loaded = _load(config, overrides)
-    preload("torch")
-    from sweepkit.sweep import run
+    from sweepkit.config.rules import OWN_MODELS
+    from sweepkit.sweep import prefork
 
-    return run.sweep(loaded)
+    with prefork.server(timm=loaded.model.name not in OWN_MODELS) as forks:
+        preload("torch")
+        from sweepkit.sweep import run
+
+        return run.sweep(loaded, forks)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from typing import Any
 
 UNSEEN_TORCH = "2.15"  # from here on, its torchvision may take more from the compiler
 # Two threads that import one library through different doors can each see half of it.
-_importing = threading.RLock()
+importing = threading.RLock()
 
 
 def preload(*modules: str) -> None:
@@ -22,7 +22,7 @@ def preload(*modules: str) -> None:
     It finds nothing in a library's classes and functions, but looking makes up a third of the time
     that importing them and exiting take.
     """
-    with _importing:
+    with importing:
         if missing := [name for name in modules if name not in sys.modules]:
             with without_gc():
                 for name in missing:
@@ -44,7 +44,7 @@ def preload_timm() -> None:
         return torch._disable_dynamo(fn, recursive)
 
     utils = "torch._dynamo.utils"
-    with _importing:
+    with importing:
         if "timm" in sys.modules:
             return
         if "torch._dynamo" not in sys.modules and torch.__version__ < UNSEEN_TORCH:

@@ -19,7 +19,7 @@ import psutil
 from sweepkit.console import console
 from sweepkit.privacy import switch_off_telemetry
 from sweepkit.runs.place import is_local
-from sweepkit.startup import preload
+from sweepkit.startup import importing, preload
 
 TUNE_SETTINGS = {
     # The ledger and MLflow are the record: Tune need not keep one of its own.
@@ -29,43 +29,57 @@ TUNE_SETTINGS = {
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",  # a trial that fails has no score to report
     "RAY_AIR_NEW_OUTPUT": "0",
 }
+PRIVATE_SETTINGS = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_AUTH_MODE": "token",
+    "RAY_AUTH_TOKEN": secrets.token_hex(32),  # Ray reads it once per process
+    # Tune's actors have a runtime environment, so they cannot use workers that started without.
+    "RAY_enable_worker_prestart": "0",
+    "RAY_prestart_worker_first_driver": "0",
+}
+# Under `uv run`, Ray would pack the current folder, data and all, and send it to the workers.
+UPLOADS_UNDER_UV = "ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV"
 # The API server asks cloud metadata addresses where it runs, even with usage statistics off. The
 # two monitors serve autoscaling and log streaming, which a private Ray has no use for.
 NOT_STARTED = ("start_api_server", "start_monitor", "start_log_monitor")
-TOKEN = secrets.token_hex(32)  # Ray reads it once per process
+
+
+def settings() -> dict[str, str]:
+    return TUNE_SETTINGS | (PRIVATE_SETTINGS if is_local() else {})
+
+
+def scratch_folder() -> tempfile.TemporaryDirectory[str]:
+    """Short, and so not in SWEEPKIT_HOME: a socket's path must fit in 107 bytes."""
+    root = tempfile.gettempdir() if len(tempfile.gettempdir()) < 25 or os.name == "nt" else "/tmp"
+    return tempfile.TemporaryDirectory(prefix="sk", dir=root, ignore_cleanup_errors=True)
 
 
 @contextmanager
-def ray_session(log: Path) -> Iterator[Path]:
-    """Ray, with all that it prints sent to `log`. Yields a scratch folder that ends with it."""
-    switch_off_telemetry()
-    settings = dict(TUNE_SETTINGS)
-    if is_local():
-        settings |= {
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-            "RAY_AUTH_MODE": "token",
-            "RAY_AUTH_TOKEN": TOKEN,
-        }
-    with ExitStack() as stack:
-        stack.enter_context(_environment(settings))
-        # Short, and so not in SWEEPKIT_HOME: Ray's socket paths must fit in 107 bytes.
-        scratch = stack.enter_context(
-            tempfile.TemporaryDirectory(prefix="sk", dir=_short_tmp(), ignore_cleanup_errors=True)
-        )
-        stack.enter_context(_chatter_to(log))
-        preload("ray")
-        import ray
+def ray_session(log: Path, forks: Path | None = None) -> Iterator[Path]:
+    """Ray, with all that it prints sent to `log`. Yields a scratch folder that ends with it.
 
-        stack.callback(ray.shutdown)
-        if threading.current_thread() is threading.main_thread():  # Ray replaces this handler
-            stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
-        if is_local():
-            _start_private(scratch)
-            stack.enter_context(_janitor(scratch))
-        else:
-            ray.init(log_to_driver=False)
+    `forks` is the socket of a `prefork` server.
+    """
+    switch_off_telemetry()
+    with ExitStack() as stack:
+        stack.enter_context(_environment(settings() | {"SWEEPKIT_PREFORK": str(forks or "")}))
+        scratch = stack.enter_context(scratch_folder())
+        stack.enter_context(_chatter_to(log))
+        with importing:  # MLflow's import waits until the workers have something to do
+            preload("ray")
+            import ray
+
+            stack.callback(ray.shutdown)
+            stack.enter_context(mock.patch(UPLOADS_UNDER_UV, False))
+            if threading.current_thread() is threading.main_thread():  # Ray replaces this handler
+                stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
+            if is_local():
+                _start_private(scratch, forked=bool(forks))
+                stack.enter_context(_janitor(scratch))
+            else:
+                ray.init(log_to_driver=False)
+            preload("ray.tune")
         # For statistics that are off, Tune would import MLflow: slowly, and against our own thread.
-        preload("ray.tune")
         stack.enter_context(mock.patch("ray.air._internal.usage.tag_callbacks"))
         yield Path(scratch)
 
@@ -83,11 +97,7 @@ def _environment(settings: dict[str, str]) -> Iterator[None]:
         os.environ.update(before)
 
 
-def _short_tmp() -> str:
-    return tempfile.gettempdir() if len(tempfile.gettempdir()) < 25 or os.name == "nt" else "/tmp"
-
-
-def _start_private(scratch: str) -> None:
+def _start_private(scratch: str, forked: bool) -> None:
     import ray
     from ray._private import ray_constants
     from ray._private.node import Node
@@ -96,6 +106,8 @@ def _start_private(scratch: str) -> None:
 
     def start_and_wait(node: Node) -> None:
         """Ray would ask whether the node is up only once a second, and do nothing meanwhile."""
+        if forked:
+            node._ray_params.setup_worker_path = str(Path(__file__).with_name("launcher.py"))
         start_node(node)
         preload("ray.tune")
         for _ in range(300):

@@ -1,6 +1,7 @@
 """A sweep from its config to its result."""
 
 import threading
+from pathlib import Path
 
 from sweepkit.config import space
 from sweepkit.config.rules import OWN_MODELS
@@ -16,7 +17,7 @@ from sweepkit.sweep.connection import ray_session
 from sweepkit.sweep.points import Points
 
 
-def sweep(config: Config) -> Result:
+def sweep(config: Config, forks: Path | None) -> Result:
     space.check_space(config)
     if not is_local():
         from sweepkit.sweep import cluster
@@ -48,7 +49,7 @@ def sweep(config: Config) -> Result:
 
         log = ledger.folder / "ray.log"
         say(f"{_plan(config)} Ray's log: {log}")
-        with ray_session(log) as scratch:
+        with ray_session(log, forks) as scratch:
             from sweepkit.sweep.tuning import run_tune  # after the session has set Ray's variables
 
             run_tune(config, ledger, workspace.job, take, scratch)
