@@ -17,6 +17,7 @@ from sweepkit.sample import SPLITS
 from sweepkit.shards.build import ensure_shards
 from sweepkit.shards.reader import Split
 from sweepkit.shards.split import classes_of
+from sweepkit.startup import keep_freed_memory
 from sweepkit.task import Task
 
 
@@ -53,6 +54,7 @@ def evaluate(opened: Opened, source: str, overrides: Sequence[str], name: str | 
     own = task.config.data.source
     if not name and own and Path(own).expanduser().resolve() == Path(source).expanduser().resolve():
         say("The model was trained on part of this source. --split test leaves that out.", "yellow")
+    keep_freed_memory()
     results = predictor.predictions(items_of(predictor.spec, split, range(count)))
     for sample, result in zip(split.samples, tracked(results, "Scoring", count), strict=True):
         if isinstance(result, str):

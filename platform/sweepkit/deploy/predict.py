@@ -17,6 +17,7 @@ from sweepkit.errors import InputError
 from sweepkit.portable.images import open_image
 from sweepkit.portable.outputs import answers
 from sweepkit.portable.predictor import Answer, Predictor
+from sweepkit.startup import keep_freed_memory
 
 PICTURE_SIDES = (480, 2000)  # captions need room, and nobody needs a copy of every pixel
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
@@ -32,6 +33,7 @@ def predict(
     """Write every input's lines. Returns how many inputs failed."""
     if pictures and predictor.spec.columns:
         raise InputError("--pictures: this model takes the rows of a table, which has no images.")
+    keep_freed_memory()
     failed = 0
 
     def lines() -> Iterator[Answer]:

@@ -9,6 +9,7 @@ from sweepkit.runs import budget
 from sweepkit.runs.place import is_local
 from sweepkit.shards import summary
 from sweepkit.shards.build import ensure_shards
+from sweepkit.startup import keep_freed_memory
 from sweepkit.task import find_task
 
 
@@ -16,6 +17,7 @@ def prepare(config: Config, candidates: list[Config]) -> Workspace:
     """Make the shards and fetch the weights, so that mistakes show before any trial starts."""
     shards = ensure_shards(config.data, find_task(config.task).labels)
     say(summary.brief(shards))
+    keep_freed_memory()
     workspace = Workspace(Job(shards.path, config.cache.gigabytes))
     for note in workspace.task(config).notes():
         say(note)
