@@ -3,7 +3,7 @@
 import contextlib
 import math
 import time
-from collections.abc import Container
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -62,9 +62,9 @@ class Trainer:
             # Training is repeatable, so a lost checkpoint costs only time.
             with contextlib.suppress(FileNotFoundError, checkpoint.Damaged):
                 self._resume()
-            self._resumed = bool(self.history)
+            self._reports_since_resume = 0 if self.history else math.inf
 
-    def advance(self, pause_at: Container[int] = (), deadline: float = math.inf) -> Progress:
+    def advance(self, pause_at: Collection[int] = (), deadline: float = math.inf) -> Progress:
         """Train until a report is due, an epoch in `pause_at` is done, or the trial ends.
 
         No epoch starts that would end after `deadline`, a `time.time()`.
@@ -79,9 +79,12 @@ class Trainer:
                 break
         if status != "running" and self.best is None:
             status, reason = "failed", f"{self.goal.metric} is undefined on the validation split"
+        # A scheduler may end the trial at a pause. It judges a resumed one for the pauses behind
+        # it too, one with each report.
+        judged = len(self.history) in pause_at or self._reports_since_resume < len(pause_at)
+        self._reports_since_resume += 1
         with self.clock("checkpoints"):
-            # A scheduler may end the trial at a pause, also at one from before it was resumed.
-            if status != "running" or len(self.history) in pause_at or self._resumed:
+            if status != "running" or judged:
                 self._save_best()
             if status == "running" and time.monotonic() >= self._next_save:
                 self.save_last()

@@ -5,7 +5,7 @@ import gc
 import logging
 import math
 import traceback
-from collections.abc import Container
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,7 +28,7 @@ class Attempt:
         workspace.memo.may_use_gpu = True
         keep_freed_memory()
 
-    def advance(self, pause_at: Container[int] = (), deadline: float = math.inf) -> Progress:
+    def advance(self, pause_at: Collection[int] = (), deadline: float = math.inf) -> Progress:
         try:
             return self._advance(pause_at, deadline)
         except Exception as error:  # one trial's failure is a result; the sweep goes on
@@ -43,7 +43,7 @@ class Attempt:
             failed = self.trainer.report("failed", "") if self.trainer else Progress([], "failed")
             return replace(failed, reason=redact(reason), exit_code=exit_code)
 
-    def _advance(self, pause_at: Container[int], deadline: float) -> Progress:
+    def _advance(self, pause_at: Collection[int], deadline: float) -> Progress:
         """A trial that needs the memory that the memo holds gets it, and starts over."""
         try:
             self.trainer = self.trainer or Trainer(self.workspace, self.config, self.folder)

@@ -85,14 +85,14 @@ class Desk:
         self.folder = node_cache.empty_folder()
         if ticket.shared.size(f"{ticket.checkpoints}/{LAST}") is not None:
             ticket.shared.get(f"{ticket.checkpoints}/{LAST}", self.folder / LAST)
-        self._sent = self._stamps(LAST)
+        self._sent = self._stamps()
 
-    def _stamps(self, pattern: str) -> set[tuple[Path, int]]:
-        return {(file, file.stat().st_mtime_ns) for file in self.folder.glob(pattern)}
+    def _stamps(self) -> set[tuple[Path, int]]:
+        return {(file, file.stat().st_mtime_ns) for file in self.folder.glob("*.safetensors")}
 
-    def send(self, may_end: bool) -> None:
-        """Upload new checkpoints. The best is of use only once the trial ends."""
-        new = self._stamps("*.safetensors" if may_end else LAST) - self._sent
+    def send(self) -> None:
+        """Upload the checkpoints that the trainer has written since the last call."""
+        new = self._stamps() - self._sent
         for file, _ in new:
             self.ticket.shared.put(file, f"{self.ticket.checkpoints}/{file.name}")
         self._sent |= new

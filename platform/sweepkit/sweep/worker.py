@@ -84,10 +84,7 @@ class Worker(tune.Trainable):
             if not replays(trainer.task):
                 report["gpu_peak"] = gpu_peak()
             if self.desk:
-                # A resumed trial's first reports are judged for the rungs that lie behind it.
-                rungs = self.assignment.rungs
-                judged = report["epoch"] in rungs or self.iteration < len(rungs)
-                self.desk.send(may_end=judged or progress.status != "running")
+                self.desk.send()
         return report
 
 
