@@ -16,7 +16,7 @@ from sweepkit.engine.frozen import flatten, unflatten
 from sweepkit.engine.table import Rows
 from sweepkit.engine.workspace import Workspace
 from sweepkit.loading import inputs
-from sweepkit.loading.augment import Augment, shuffled
+from sweepkit.loading.augment import MOVED, Augment, shuffled
 from sweepkit.task import Task, Tensors
 
 Batch = tuple[list[Tensor], Tensors]
@@ -70,7 +70,7 @@ class Feed:
         count, augment, order = len(self.examples), self.augment, self.order(epoch)
         targets, ids, rows = self.targets, order, count
         plan = self._plan(epoch, count)
-        if augment.key and targets.keys() & {"boxes", "points"}:
+        if augment.key and targets.keys() & MOVED:
             targets = augment.targets(targets, plan())
         if self.cut and augment.key and augment.views:
             # One table holds every view of every example, and serves all epochs.

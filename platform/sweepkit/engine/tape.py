@@ -11,6 +11,8 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 T = TypeVar("T")
 MOST_BYTES = 4_000_000  # of all intermediate results; beyond that, the kernels take the time
+# The commonest calls, in a form whose arguments are read a microsecond sooner.
+DIRECT = {"mm.default": torch.mm, "addmm.default": torch.addmm, "sum.dim_IntList": torch.sum}
 READS_VALUES = {Tag.data_dependent_output, Tag.dynamic_output_shape}
 
 
@@ -83,7 +85,7 @@ def _writing_twin(op: Any) -> tuple[Any, list[str]]:
         twin = getattr(op.overloadpacket, name)
         outs = [each for each in twin._schema.arguments if each.is_out]
         if outs and inputs(twin) == inputs(op) and all(str(a.type) == "Tensor" for a in outs):
-            return twin._op, [each.name for each in outs]
+            return DIRECT.get(op.__name__, twin._op), [each.name for each in outs]
     return None, []
 
 

@@ -17,6 +17,7 @@ from sweepkit.config.schema import AugmentConfig
 from sweepkit.task import Tensors
 
 REFLECTIONS = ("hflip", "vflip", "transpose")
+MOVED = {"boxes", "points"}  # the targets that follow the pixels
 DRAWS = 11
 
 

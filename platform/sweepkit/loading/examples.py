@@ -40,9 +40,13 @@ class Examples:
             outputs = to_image(outputs, self.windows[:count], self.spec.size)
         samples = self.split.samples[: self.owners[count - 1] + 1]
         starts = np.searchsorted(self.owners, np.arange(len(samples) + 1)).tolist()
+        parts: list[Arrays] = [{} for _ in samples]
+        for name, values in outputs.items():
+            for part, start, stop in zip(parts, starts, starts[1:], strict=False):
+                part[name] = values[start:stop]
         return [
-            merge(self.spec, {k: v[a:b] for k, v in outputs.items()}, sample.width, sample.height)
-            for sample, a, b in zip(samples, starts, starts[1:], strict=False)
+            merge(self.spec, part, sample.width, sample.height)
+            for part, sample in zip(parts, samples, strict=True)
         ]
 
 
