@@ -66,7 +66,8 @@ def sweep(config: str | Path, *overrides: str) -> "Result":
 
 
 @contextmanager
-def _local(model: str | Path) -> Iterator[Path]:
+def located(model: str | Path) -> Iterator[Path]:
+    """Where a model's files are. Those of an MLflow URI may last only as long as the block."""
     switch_off_telemetry()
     if str(model).startswith(("models:/", "runs:/", "mlflow-artifacts:/", "file://")):
         from sweepkit.tracking import registry
@@ -81,7 +82,7 @@ def load(model: str | Path) -> "Predictor":
     """`model` is the path that training printed, an MLflow URI, or an exported folder."""
     from sweepkit.deploy.models import open_model
 
-    with _local(model) as path:
+    with located(model) as path:
         return open_model(path).predictor
 
 
@@ -91,7 +92,7 @@ def evaluate(
     """Score a model on all of a labelled source, or on one `split` as training would make it."""
     from sweepkit.deploy import evaluate, models
 
-    with _local(model) as path:
+    with located(model) as path:
         return evaluate.evaluate(models.open_model(path), str(source), overrides, split)
 
 
@@ -99,6 +100,6 @@ def export(model: str | Path, folder: str | Path, samples: Sequence[str | Path] 
     """Write a folder that runs without PyTorch, checked on `samples` or on validation data."""
     from sweepkit.deploy import export, models
 
-    with _local(model) as path:
+    with located(model) as path:
         trained = models.open_trained(path)
     return export.export(trained, Path(folder).expanduser(), [Path(each) for each in samples])

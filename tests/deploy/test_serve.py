@@ -1,12 +1,16 @@
 import io
 import os
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import requests
 from PIL import Image
+from torch.nn.modules.module import register_module_forward_hook
 
 from sweepkit import api
+from sweepkit.deploy.serve import open_on_one_thread
 from tests.deploy.servers import browsing, needs_browser, serving
 from tests.support import command, run
 
@@ -37,6 +41,17 @@ def test_sixteen_clients_get_their_own_answers_and_memory_stays_flat(trained, se
         list(pool.map(client, range(16)))
     assert process.memory_info().rss - before < 3e6
     assert {link.laddr.ip for link in process.net_connections("tcp")} == {"127.0.0.1"}
+
+
+def test_one_thread_loads_and_runs_a_trained_model(trained):
+    made, threads = trained("classify"), set()
+    files = list(made.source.glob("*/*"))[:8]
+    with register_module_forward_hook(lambda *_: threads.add(threading.get_ident())):
+        predictor = open_on_one_thread(Path(made.result.model))
+        with ThreadPoolExecutor(4) as pool:
+            found = list(pool.map(predictor.predict, files))
+    assert len(threads) == 1
+    assert found == list(map(api.load(made.result.model).predict, files))
 
 
 def test_bad_requests_get_a_reason(trained, server):

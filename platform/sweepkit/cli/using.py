@@ -141,4 +141,6 @@ def serve(
 
     token = os.environ.get("SWEEPKIT_TOKEN")
     with serve.listen(host, port, token) as listener:
-        serve.run(api.load(model), listener, token, round(max_megabytes * 1e6))
+        with api.located(model) as path:
+            predictor = serve.open_on_one_thread(path)
+        serve.run(predictor, listener, token, round(max_megabytes * 1e6))

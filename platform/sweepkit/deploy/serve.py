@@ -5,6 +5,7 @@ import hmac
 import ipaddress
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Annotated, Any
 
 import uvicorn
@@ -17,6 +18,7 @@ from starlette.requests import ClientDisconnect
 
 from sweepkit import __version__
 from sweepkit.console import say
+from sweepkit.deploy.models import open_model
 from sweepkit.errors import InputError
 from sweepkit.portable.predictor import Predictor
 from sweepkit.portable.spec import Spec
@@ -51,6 +53,16 @@ def _is_loopback(host: str | None) -> bool:
         return host == "localhost" or ipaddress.ip_address(host or "").is_loopback
     except ValueError:
         return False
+
+
+def open_on_one_thread(path: Path) -> Predictor:
+    """OpenMP keeps a team for each thread that has used PyTorch. With two teams, they sleep
+    between kernels, which adds milliseconds to a request."""
+    thread = ThreadPoolExecutor(1)
+    predictor = thread.submit(open_model, path).result().predictor
+    network = predictor.network
+    predictor.network = lambda inputs: thread.submit(network, inputs).result()
+    return predictor
 
 
 def run(predictor: Predictor, listener: socket.socket, token: str | None, limit: int) -> None:
