@@ -12,6 +12,8 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
 from unittest import mock
 
 import psutil
@@ -69,7 +71,7 @@ def ray_session(log: Path, forks: Path | None = None) -> Iterator[Path]:
             preload("ray")
             import ray
 
-            stack.callback(ray.shutdown)
+            stack.callback(_shut_down)
             stack.enter_context(mock.patch(UPLOADS_UNDER_UV, False))
             if threading.current_thread() is threading.main_thread():  # Ray replaces this handler
                 stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
@@ -82,6 +84,19 @@ def ray_session(log: Path, forks: Path | None = None) -> Iterator[Path]:
         # For statistics that are off, Tune would import MLflow: slowly, and against our own thread.
         stack.enter_context(mock.patch("ray.air._internal.usage.tag_callbacks"))
         yield Path(scratch)
+
+
+def _shut_down() -> None:
+    """Ray ends the process if a reference is freed just after its core worker has gone, as another
+    thread's garbage collection can bring about. So the core worker is put out of reach first."""
+    import ray
+    from ray._private.worker import disconnect, global_worker
+
+    worker: Any = global_worker
+    if core := getattr(worker, "core_worker", None):
+        disconnect()
+        worker.core_worker = SimpleNamespace(shutdown_driver=core.shutdown_driver)
+    ray.shutdown()
 
 
 @contextmanager
