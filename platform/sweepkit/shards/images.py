@@ -111,6 +111,7 @@ def _is_tidy_jpeg(content: bytes) -> bool:
 
 
 def _encode(image: Image.Image, path: Path) -> Blob:
+    image = image.copy()  # of the pixels alone: a format's own class needs its `info` to save them
     image.info.clear()  # colour profiles and orientation tags no longer describe these pixels
     with replacing(path) as partial:
         image.save(partial, "PNG", compress_level=1, exif=b"")
