@@ -1,4 +1,3 @@
-PYTHON ?= python3
 VENV ?= .venv
 CONFIG ?= classify
 BIN := $(VENV)/bin
@@ -17,8 +16,8 @@ help: ## list the targets
 
 install: $(INSTALLED) ## make .venv and install sweepkit into it
 
-$(INSTALLED): pyproject.toml constraints.txt
-	$(PYTHON) -m venv $(VENV)
+$(INSTALLED): pyproject.toml constraints.txt .python-version
+	@infra/make-venv $(VENV)
 	$(BIN)/pip install --constraint constraints.txt --editable '.[dev]' >&2
 	@touch $@
 

@@ -1,6 +1,6 @@
 # The training image. From the checkout's root: docker build -f docker/Dockerfile -t sweepkit .
 # CUDA 13 and cuDNN come with PyTorch's and DALI's wheels; the host supplies the driver.
-FROM python:3.11.13-slim-bookworm
+FROM python:3.14-slim-trixie
 
 # KubeRay's health checks call wget.
 RUN apt-get update && apt-get install -y --no-install-recommends wget && rm -r /var/lib/apt/lists

@@ -48,11 +48,13 @@ file_mounts:
   ~/sweepkit/pyproject.toml: pyproject.toml
   ~/sweepkit/constraints.txt: constraints.txt
   ~/sweepkit/README.md: README.md
+  ~/sweepkit/.python-version: .python-version
+  ~/sweepkit/infra/make-venv: infra/make-venv
 rsync_exclude: ["**/__pycache__"]
 
 setup_commands:
-  - sudo apt-get update && sudo apt-get -o DPkg::Lock::Timeout=600 install -y python3-venv
-  - python3 -m venv ~/sweepkit-venv && ~/sweepkit-venv/bin/pip install -c ~/sweepkit/constraints.txt ~/"sweepkit[cluster]" boto3
+  - sudo apt-get update && sudo apt-get -o DPkg::Lock::Timeout=600 install -y pipx && pipx install uv
+  - PATH=~/.local/bin:$PATH sh ~/sweepkit/infra/make-venv ~/sweepkit-venv && ~/sweepkit-venv/bin/pip install -c ~/sweepkit/constraints.txt ~/"sweepkit[cluster]" boto3
   - chmod 600 ~/sweepkit.env
   # The nodes' S3 credentials come from the instance metadata, which sweepkit otherwise never asks.
   - grep -qs sweepkit.env ~/.bashrc || echo 'set -a; AWS_EC2_METADATA_DISABLED=false; . ~/sweepkit.env; set +a; PATH=~/sweepkit-venv/bin:$PATH' >> ~/.bashrc

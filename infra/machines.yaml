@@ -1,4 +1,4 @@
-# Your own machines, on a private network. Each needs sshd, rsync and Python 3.11 or later with venv.
+# Your own machines, on a private network. Each needs sshd, rsync, and either Python 3.14 or uv.
 # Fill in the addresses and the user, write infra/cluster.env, and from the checkout's root run:
 #   ray up infra/machines.yaml
 cluster_name: sweepkit
@@ -19,10 +19,12 @@ file_mounts:
   ~/sweepkit/pyproject.toml: pyproject.toml
   ~/sweepkit/constraints.txt: constraints.txt
   ~/sweepkit/README.md: README.md
+  ~/sweepkit/.python-version: .python-version
+  ~/sweepkit/infra/make-venv: infra/make-venv
 rsync_exclude: ["**/__pycache__"]
 
 setup_commands:
-  - python3 -m venv ~/sweepkit-venv && ~/sweepkit-venv/bin/pip install -c ~/sweepkit/constraints.txt ~/"sweepkit[cluster]"
+  - sh ~/sweepkit/infra/make-venv ~/sweepkit-venv && ~/sweepkit-venv/bin/pip install -c ~/sweepkit/constraints.txt ~/"sweepkit[cluster]"
   - chmod 600 ~/sweepkit.env
   - grep -qs sweepkit.env ~/.bashrc || echo 'set -a; . ~/sweepkit.env; set +a; PATH=~/sweepkit-venv/bin:$PATH' >> ~/.bashrc
 
