@@ -75,7 +75,7 @@ def overhead(photos: Path) -> None:
 
 @contextmanager
 def peak_memory() -> Iterator[list[int]]:
-    """Of this process's children, with the pages of the memo that they have mapped."""
+    """Of this process's children, with the pages of the feature cache that they have mapped."""
     peak, done = [0], threading.Event()
 
     def watch() -> None:
@@ -96,7 +96,7 @@ def scale(photos: Path, count: int) -> None:
     settings += ("train.epochs=1", "train.batch_size=128", "cache.gigabytes=0.5", "--json")
     with empty_home(), peak_memory() as peak:
         seconds, _ = timed("sweepkit", "train", "classify", f"data.source={photos}", *settings)
-    name = f"`train` from {count:,} files, with a memo of 0.5 GB"
+    name = f"`train` from {count:,} files, with a feature cache of 0.5 GB"
     print_row(name, f"{seconds:.1f} s, {peak[0] / 1e9:.2f} GB")
 
 

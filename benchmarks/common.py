@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
-from sweepkit.privacy import switch_off_telemetry
+from sweepkit.system.privacy import switch_off_telemetry
 
 ROOT = Path(__file__).parents[1]
 COLOURS = np.random.default_rng(0).integers(0, 255, (10, 3)).tolist()

@@ -24,13 +24,13 @@ import torch  # noqa: E402
 
 from benchmarks.common import empty_home, print_row, write_photos  # noqa: E402
 from benchmarks.peer_trial import PeerTrial  # noqa: E402
-from sweepkit import storage  # noqa: E402
 from sweepkit.config import space  # noqa: E402
 from sweepkit.config.load import load  # noqa: E402
 from sweepkit.config.schema import Config  # noqa: E402
+from sweepkit.data.shards.build import ensure_shards  # noqa: E402
+from sweepkit.engine.runner import TrialRunner  # noqa: E402
 from sweepkit.engine.workspace import Job, Workspace  # noqa: E402
-from sweepkit.runs.attempt import Attempt  # noqa: E402
-from sweepkit.shards.build import ensure_shards  # noqa: E402
+from sweepkit.system import storage  # noqa: E402
 from sweepkit.task import find_task  # noqa: E402
 
 # What each changes in `bees`.
@@ -65,12 +65,12 @@ def write_colours(path: Path, count: int = 5000) -> Path:
 
 def history_of(config: Config, job: Job) -> list[dict[str, float]]:
     with tempfile.TemporaryDirectory(dir=storage.folder()) as folder:
-        attempt = Attempt(workspace_of(job), config, Path(folder))
-        while (progress := attempt.advance()).status == "running":
+        runner = TrialRunner(workspace_of(job), config, Path(folder))
+        while (progress := runner.advance()).status == "running":
             pass
-    if progress.status != "finished" or not attempt.trainer:
+    if progress.status != "finished" or not runner.trainer:
         raise SystemExit(progress.reason)
-    return attempt.trainer.history
+    return runner.trainer.history
 
 
 def run_trial(side: str, home: Path, job: Job, cores: int, config: Config) -> float:
@@ -97,7 +97,9 @@ def compare(name: str, size: str, config: Config, slots: int) -> None:
     shards = ensure_shards(config.data, find_task(config.task).labels).path
     configs = [config.with_values(point) for point in space.grid(config.sweep.space)]
     configs.sort(key=lambda each: each.model.frozen)
-    job = Job(shards, cuts=tuple({each.model.frozen for each in configs}), repeats_epochs=True)
+    job = Job(
+        shards, frozen_depths=tuple({each.model.frozen for each in configs}), repeats_epochs=True
+    )
     # Stock's trials share nothing, so its quickest one gives a lower bound for them all.
     one_stock, stock = time_pool("stock", configs[-1:], job, 1)
     all_expert, expert = time_pool("expert", configs, job, min(slots, len(configs)))

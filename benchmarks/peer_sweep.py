@@ -17,9 +17,9 @@ import time
 from pathlib import Path
 from typing import Any
 
-from sweepkit import storage
+from sweepkit.cluster.session import ray_session
 from sweepkit.config.schema import Config
-from sweepkit.sweep.connection import ray_session
+from sweepkit.system import storage
 
 
 def trial(

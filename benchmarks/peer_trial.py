@@ -17,14 +17,14 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
 from sweepkit.config.schema import Config
-from sweepkit.engine.backbone import Network
-from sweepkit.engine.device import Device
+from sweepkit.data.loading.augment import Augment, shuffled
+from sweepkit.data.loading.examples import Examples
 from sweepkit.engine.optimizer import rate
 from sweepkit.engine.workspace import Job, Workspace
-from sweepkit.loading.augment import Augment, shuffled
-from sweepkit.loading.examples import Examples
-from sweepkit.portable.images import cut, open_image
+from sweepkit.models.backbone import Network
+from sweepkit.portable.images import depth, open_image
 from sweepkit.portable.tables import encode
+from sweepkit.system.device import Device
 
 
 class Inputs(Dataset):
@@ -44,7 +44,7 @@ class Inputs(Dataset):
     def crops(self, start: int, stop: int) -> np.ndarray:
         examples = self.examples
         image = open_image(io.BytesIO(examples.split.image(examples.owners[start])))
-        return cut(image, examples.windows[start:stop], examples.spec.size)
+        return depth(image, examples.windows[start:stop], examples.spec.size)
 
 
 _decoded: dict[str, Tensor] = {}
@@ -70,7 +70,7 @@ def decoded_once(examples: Examples, device: torch.device, workers: int) -> Tens
 
 @cache
 def workspace_of(shards: Path) -> Workspace:
-    """A worker that is reused keeps its labels and starting weights. The memo is never used."""
+    """A reused worker keeps its labels and starting weights. The feature cache is never used."""
     return Workspace(Job(shards))
 
 

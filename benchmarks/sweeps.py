@@ -7,7 +7,7 @@ from pathlib import Path
 from benchmarks.common import ROOT, empty_home, first_tiles, print_row, timed
 from sweepkit.config import space
 from sweepkit.config.load import load
-from sweepkit.runs.prepare import prepare
+from sweepkit.search.prepare import prepare
 
 SOURCES = {
     "bees": "two_class/hymenoptera_data",

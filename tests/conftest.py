@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from sweepkit.privacy import switch_off_telemetry
+from sweepkit.system.privacy import switch_off_telemetry
 
 switch_off_telemetry()
 os.environ["HF_HUB_OFFLINE"] = "1"

@@ -9,7 +9,7 @@ from PIL import Image
 
 from sweepkit import api
 from sweepkit.errors import InputError, SweepkitError
-from sweepkit.privacy import redact
+from sweepkit.system.privacy import redact
 from tests.support import TINY, run, run_json
 
 

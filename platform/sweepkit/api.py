@@ -5,17 +5,17 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sweepkit.privacy import switch_off_telemetry
-from sweepkit.startup import preload
+from sweepkit.system.privacy import switch_off_telemetry
+from sweepkit.system.startup import preload
 
 if TYPE_CHECKING:
     from sweepkit.config.schema import Config
+    from sweepkit.data.shards.reader import ShardSet
     from sweepkit.deploy.evaluate import Evaluation
     from sweepkit.deploy.export import Export
     from sweepkit.portable.predictor import Predictor
-    from sweepkit.runs.conduct import Result
-    from sweepkit.runs.dry_run import DryRun
-    from sweepkit.shards.reader import ShardSet
+    from sweepkit.search.dry_run import DryRun
+    from sweepkit.search.run import Result
 
 
 def _load(config: str | Path, overrides: tuple[str, ...]) -> "Config":
@@ -28,7 +28,7 @@ def _load(config: str | Path, overrides: tuple[str, ...]) -> "Config":
 def shard(config: str | Path, *overrides: str) -> "ShardSet":
     """Check, split and pack the data. `overrides` are "KEY=VALUE", as on the command line."""
     loaded = _load(config, overrides)
-    from sweepkit.shards.build import ensure_shards
+    from sweepkit.data.shards.build import ensure_shards
     from sweepkit.task import find_task
 
     return ensure_shards(loaded.data, find_task(loaded.task).labels)
@@ -38,7 +38,7 @@ def dry_run(config: str | Path, *overrides: str) -> "DryRun":
     """A few batches through every stage. Records nothing."""
     loaded = _load(config, overrides)
     preload("torch")
-    from sweepkit.runs import dry_run
+    from sweepkit.search import dry_run
 
     return dry_run.dry_run(loaded)
 
@@ -47,7 +47,7 @@ def train(config: str | Path, *overrides: str) -> "Result":
     """One training, in this process."""
     loaded = _load(config, overrides)
     preload("torch")
-    from sweepkit.runs import single
+    from sweepkit.search import single
 
     return single.train(loaded)
 
@@ -55,14 +55,14 @@ def train(config: str | Path, *overrides: str) -> "Result":
 def sweep(config: str | Path, *overrides: str) -> "Result":
     """The search. The same call again resumes it."""
     loaded = _load(config, overrides)
+    from sweepkit.cluster import prefork
     from sweepkit.config.rules import OWN_MODELS
-    from sweepkit.sweep import prefork
 
     with prefork.server(timm=loaded.model.name not in OWN_MODELS) as forks:
         preload("torch")
-        from sweepkit.sweep import run
+        from sweepkit.cluster import sweep
 
-        return run.sweep(loaded, forks)
+        return sweep.sweep(loaded, forks)
 
 
 @contextmanager

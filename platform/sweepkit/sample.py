@@ -8,12 +8,12 @@ of its first pixel is (0.5, 0.5), and its bottom-right corner is (width, height)
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-LabelKind = Literal["classes", "boxes", "points", "table"]
+type LabelKind = Literal["classes", "boxes", "points", "table"]
 SPLITS = ("train", "val", "test")
 
-Box = tuple[float, float, float, float]
-Point = tuple[float, float]
-Cell = float | str | None
+type Box = tuple[float, float, float, float]
+type Point = tuple[float, float]
+type Cell = float | str | None
 
 
 @dataclass(frozen=True, slots=True)

@@ -24,8 +24,8 @@ from sweepkit.sample import LabelKind, Sample
 if TYPE_CHECKING:  # configs and shards are read without PyTorch
     from torch import Tensor, nn
 
-Shape = tuple[int, ...]
-Tensors = dict[str, "Tensor"]
+type Shape = tuple[int, ...]
+type Tensors = dict[str, "Tensor"]
 
 
 @dataclass(frozen=True)

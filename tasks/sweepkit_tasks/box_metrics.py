@@ -26,7 +26,7 @@ def average_precision(predictions: Sequence[Arrays], truths: Sequence[Arrays]) -
 def precisions(predictions: Sequence[Arrays], truths: Sequence[Arrays]) -> dict[int, np.ndarray]:
     """[len(OVERLAPS), len(RECALLS)] for each class that has a true box."""
     classes, counts = np.unique(
-        [n for truth in truths for n in truth["labels"]], return_counts=True
+        np.array([n for truth in truths for n in truth["labels"]]), return_counts=True
     )
     if not len(classes):
         return {}
@@ -35,7 +35,7 @@ def precisions(predictions: Sequence[Arrays], truths: Sequence[Arrays]) -> dict[
     hits = np.concatenate([_hits(*pair) for pair in zip(predictions, truths, strict=True)])[order]
     return {
         int(label): np.array([_curve(column, count) for column in hits[labels == label].T])
-        for label, count in zip(classes, counts, strict=True)
+        for label, count in zip(classes, counts.tolist(), strict=True)
     }
 
 

@@ -1,9 +1,9 @@
 import pytest
 
 from sweepkit.config.load import load
+from sweepkit.data.shards.build import ensure_shards
 from sweepkit.engine.trainer import Trainer
 from sweepkit.engine.workspace import Job, Workspace
-from sweepkit.shards.build import ensure_shards
 from sweepkit.task import find_task
 from tests.support import TINY
 

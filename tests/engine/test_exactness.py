@@ -5,11 +5,11 @@ import torch
 
 from sweepkit.engine import checkpoint
 from sweepkit.engine.clock import Clock
-from sweepkit.engine.device import Device
-from sweepkit.engine.feed import Feed
+from sweepkit.engine.history import best_path
+from sweepkit.engine.loader import Loader
 from sweepkit.engine.trainer import Trainer
 from sweepkit.engine.workspace import Workspace
-from sweepkit.history import best_path
+from sweepkit.system.device import Device
 from tests.engine.support import assert_same, curve, setup, trained
 
 AUGMENTS = {
@@ -21,20 +21,20 @@ AUGMENTS = {
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize("augment", AUGMENTS)
-def test_memo_on_equals_memo_off(photos, home, tmp_path, augment, device):
+def test_cache_on_equals_cache_off(photos, home, tmp_path, augment, device):
     overrides = [*AUGMENTS[augment], "model.frozen=2", f"train.device={device}"]
-    job = {"cuts": (1, 2), "repeats_epochs": True}
+    job = {"frozen_depths": (1, 2), "repeats_epochs": True}
     off = trained(*setup(photos, *overrides, "cache.gigabytes=0"), tmp_path / "off")
     assert not list(home.glob("cache/*/rows"))
     partly = trained(*setup(photos, *overrides, "cache.gigabytes=0.0005", **job), tmp_path / "part")
     filed = sum(path.stat().st_size for path in home.glob("cache/*/rows"))
     assert 0 < filed <= 500_000 if device == "cpu" else filed <= 500_000
-    assert 0 < sum(rows.nbytes for rows in partly.train_feed.workspace.memo._open.values()) < 1e6
+    assert 0 < sum(rows.nbytes for rows in partly.train_loader.workspace.cache._open.values()) < 1e6
     workspace, config = setup(photos, *overrides, **job)
     cold = trained(workspace, config, tmp_path / "cold")
     # On a CPU, any process finds the tables. A GPU's may be in one process's memory alone.
     warm = trained(Workspace(workspace.job) if device == "cpu" else workspace, config, tmp_path)
-    assert (off.clock.figures()["memo_hit_rate"], warm.clock.figures()["memo_hit_rate"]) == (0, 1)
+    assert (off.clock.stats()["memo_hit_rate"], warm.clock.stats()["memo_hit_rate"]) == (0, 1)
     for other in (partly, cold, warm):
         assert_same(off.history, other.history, 1e-4 if device == "cpu" else 1e-2)
 
@@ -43,7 +43,7 @@ def test_resident_equals_streamed(photos, home, tmp_path):
     overrides = [*AUGMENTS["random"], "model.frozen=0"]
     streamed = trained(*setup(photos, *overrides, "cache.gigabytes=0"), tmp_path / "streamed")
     resident = trained(*setup(photos, *overrides), tmp_path / "resident")
-    assert [len(each.train_feed.workspace.memo._open) for each in (streamed, resident)] == [0, 2]
+    assert [len(each.train_loader.workspace.cache._open) for each in (streamed, resident)] == [0, 2]
     assert resident.device.on_gpu or len(list(home.glob("cache/*/rows"))) == 2
     assert_same(streamed.history, resident.history, 1e-6 if not torch.cuda.is_available() else 1e-2)
 
@@ -61,7 +61,7 @@ def test_resident_equals_streamed(photos, home, tmp_path):
         "train.precision=bf16",
     ],
 )
-def test_the_memo_is_keyed_by_all_that_it_depends_on(photos, tmp_path, change):
+def test_the_cache_is_keyed_by_all_that_it_depends_on(photos, tmp_path, change):
     overrides = [*AUGMENTS["random"], "model.frozen=2", "train.epochs=1"]
     before = trained(*setup(photos, *overrides, repeats_epochs=True), tmp_path / "before")
     after = trained(*setup(photos, *overrides, change, repeats_epochs=True), tmp_path / "after")
@@ -118,8 +118,8 @@ def test_an_epoch_holds_each_sample_once_whatever_the_batch_size(photos, split, 
         )
         config = config.with_values({"augment.hflip": False})
         device = Device.for_training(config.train)
-        feed = Feed(workspace, workspace.task(config), split, device, Clock(), cut=0)
-        batches = list(feed.batches(number))
+        loader = Loader(workspace, workspace.task(config), split, device, Clock(), depth=0)
+        batches = list(loader.batches(number))
         assert all(len(images) > 1 for (images,), _ in batches)
         images = torch.cat([images for (images,), _ in batches])
         assert len(images) == len(images.unique(dim=0)) == workspace.shards.counts[split]

@@ -3,8 +3,9 @@
 import pytest
 import torch
 
-from sweepkit.engine import graph, replay, tape
+from sweepkit.engine import graph, replay
 from sweepkit.engine.trainer import Trainer
+from sweepkit.patches import cpu_tape
 from sweepkit.task import find_task, task_names
 from sweepkit_tasks.classify import Classify
 from tests.engine.support import assert_same, setup, trained
@@ -22,7 +23,7 @@ def device(request):
 @pytest.fixture
 def both_ways(device, monkeypatch, tmp_path):
     """Train with replays and without, and compare. Gives whether each recording was kept."""
-    recorder, kept = graph if device == "cuda" else tape, []
+    recorder, kept = graph if device == "cuda" else cpu_tape, []
     record = recorder.record
 
     def noted(work):
@@ -39,7 +40,7 @@ def both_ways(device, monkeypatch, tmp_path):
         return kept
 
     monkeypatch.setattr(recorder, "record", noted)
-    monkeypatch.setattr(tape, "MOST_BYTES", 1e9)
+    monkeypatch.setattr(cpu_tape, "MOST_BYTES", 1e9)
     return compare
 
 
@@ -91,10 +92,10 @@ def test_a_subclass_is_not_replayed():
         lambda x: x * x.sum().item(),
         lambda x: x[x > 0],
         lambda x: x * torch.tensor(2.0),
-        lambda x: x.repeat(tape.MOST_BYTES),
+        lambda x: x.repeat(cpu_tape.MOST_BYTES),
     ],
 )
 def test_no_tape_is_kept_of_work_that_is_large_or_reads_values(work):
     values = torch.ones(2)
-    result, play = tape.record(lambda: work(values))
+    result, play = cpu_tape.record(lambda: work(values))
     assert play is None and torch.equal(result, work(values))

@@ -8,9 +8,9 @@ import pytest
 import torch
 
 from sweepkit.config.schema import TrainConfig
+from sweepkit.engine.history import Goal, best_path
 from sweepkit.engine.optimizer import rate
 from sweepkit.engine.trainer import Diverged, Trainer
-from sweepkit.history import Goal, best_path
 from tests.engine.support import setup, trained
 
 
@@ -43,7 +43,7 @@ def test_an_update_equals_that_of_pytorchs_class(photos, tmp_path, name, referen
         }
         for key, p in twin.named_parameters()
     )
-    for state, targets in trainer.train_feed.batches():
+    for state, targets in trainer.train_loader.batches():
         loss = trainer.task.loss(trainer.network(*state), targets)
         trainer.optimizer.update(loss, torch.tensor(0.01))
         optimizer.zero_grad()
@@ -123,7 +123,7 @@ from tests.support import TINY
 workspace = Workspace(Job(Path({str(workspace.shards.path)!r})))
 trainer = Trainer(workspace, load("classify", TINY), Path({str(tmp_path)!r}))
 trainer.epoch()
-print(trainer.train_feed.decoder, len(trainer.history))
+print(trainer.train_loader.decoder, len(trainer.history))
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.stdout.split() == ["pillow", "1"], done.stderr

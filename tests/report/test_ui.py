@@ -1,8 +1,8 @@
 """A sweep's link, followed in a real browser."""
 
 from sweepkit.config.load import load
-from sweepkit.runs.attempt import Attempt
-from sweepkit.runs.conduct import conduct
+from sweepkit.engine.runner import TrialRunner
+from sweepkit.search.run import run_study
 from tests.deploy.servers import browsing, needs_browser, serving
 from tests.support import TINY, command
 
@@ -14,16 +14,16 @@ def sweep_without_ray(photos):
         "classify", [f"data.source={photos}", *TINY, f"sweep.space={{train.lr: {list(RATES)}}}"]
     )
 
-    def run_trials(config, ledger, workspace):
+    def run_trials(config, study, workspace):
         for rate in RATES:
-            trial = ledger.add({"train.lr": rate})
-            attempt = Attempt(
-                workspace, config.with_values(trial.params), ledger.trial_folder(trial)
+            trial = study.add({"train.lr": rate})
+            runner = TrialRunner(
+                workspace, config.with_values(trial.params), study.trial_folder(trial)
             )
             while trial.status == "running":
-                ledger.record(trial, attempt.advance())
+                study.record(trial, runner.advance())
 
-    return conduct("sweep", config, [config], run_trials)
+    return run_study("sweep", config, [config], run_trials)
 
 
 @needs_browser

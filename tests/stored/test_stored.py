@@ -10,11 +10,11 @@ import pytest
 
 from sweepkit import api
 from sweepkit.config.load import load
+from sweepkit.data.shards.reader import ShardSet
 from sweepkit.engine import checkpoint
-from sweepkit.history import Goal, best_path
+from sweepkit.engine.history import Goal, best_path
 from sweepkit.portable.images import open_image
-from sweepkit.runs.ledger import Ledger
-from sweepkit.shards.reader import ShardSet
+from sweepkit.search.study import Study
 from tests.stored.write import ROW, weight_names
 
 pytestmark = pytest.mark.parametrize(
@@ -51,8 +51,8 @@ def test_shards_open(stored):
 
 def test_sweep_state_opens(stored, tmp_path):
     folder = shutil.copytree(stored / "sweep", tmp_path / "sweep")
-    ledger = Ledger(folder, load("classify"), Goal("accuracy", maximize=True))
-    ((trial, row),) = ledger.ranking()
-    assert row["val_accuracy"] == ledger.facts["winner"]["scores"]["val"]["accuracy"]
-    _, facts = checkpoint.load(best_path(ledger.trial_folder(trial), row["epoch"]))
-    assert facts["epoch"] == row["epoch"]
+    study = Study(folder, load("classify"), Goal("accuracy", maximize=True))
+    ((trial, row),) = study.ranking()
+    assert row["val_accuracy"] == study.metadata["winner"]["scores"]["val"]["accuracy"]
+    _, metadata = checkpoint.load(best_path(study.trial_folder(trial), row["epoch"]))
+    assert metadata["epoch"] == row["epoch"]

@@ -10,9 +10,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from sweepkit import api, storage
+from sweepkit import api
 from sweepkit.config.load import load
-from sweepkit.engine.backbone import Network, build_backbone
+from sweepkit.models.backbone import Network, build_backbone
+from sweepkit.system import storage
 from sweepkit.task import find_task
 from tests.support import write_photos, write_table
 from tests.tasks.vision import blobs, faces, write_scenes

@@ -43,7 +43,7 @@ class Faulty(Classify):
     def _go_wrong(self):
         import ray
 
-        from sweepkit.sweep import worker
+        from sweepkit.cluster import worker
 
         fault, signs = self.options.fault, Path(self.options.signs)
         worker.gpu_peak = lambda: self.options.gpu_peak

@@ -1,16 +1,16 @@
 import pytest
 from filelock import FileLock
 
+from sweepkit.cluster import node_cache
+from sweepkit.cluster.shared import SharedStorage, sha256
 from sweepkit.errors import StorageError
-from sweepkit.sweep import node_cache
-from sweepkit.sweep.shared import Shared, sha256
 
 KILOBYTE = 1e-6
 
 
 @pytest.fixture
 def shared(tmp_path):
-    return Shared(str(tmp_path / "shared"))
+    return SharedStorage(str(tmp_path / "shared"))
 
 
 @pytest.fixture

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
+from sweepkit.cluster import nodes, placement
+from sweepkit.cluster.placement import Placement
+from sweepkit.cluster.resources import Resources
 from sweepkit.config.load import load
-from sweepkit.sweep import nodes, placement
-from sweepkit.sweep.placement import Placement
-from sweepkit.sweep.resources import Share
 
 SERVER = {"CPU": 16, "GPU": 2, "memory": 128e9}
 
@@ -36,15 +36,15 @@ def test_the_largest_measured_trial_decides_how_many_share_a_gpu(
     placed = Placement(load("classify", overrides), trials)
     for peak in peaks:
         placed.measured(peak)
-    assert (placed.share.gpus, placed.share.slots) == (gpus, 2 / gpus)
+    assert (placed.resources.gpus, placed.resources.slots) == (gpus, 2 / gpus)
 
 
 def test_trials_that_started_with_more_room_count_for_more(live):
     placed = Placement(load("classify", []), 100)
-    whole = placed.share
+    whole = placed.resources
     placed.measured(0.1)
-    assert placed.has_room([whole, *[placed.share] * 3])
-    assert not placed.has_room([whole, *[placed.share] * 4])
+    assert placed.has_room([whole, *[placed.resources] * 3])
+    assert not placed.has_room([whole, *[placed.resources] * 4])
 
 
 @pytest.mark.parametrize(
@@ -52,10 +52,10 @@ def test_trials_that_started_with_more_room_count_for_more(live):
 )
 def test_room_doubles_until_a_trial_is_alone_and_is_then_given_back(live, override, slots):
     placed = Placement(load("classify", [override]), 100)
-    seen = [placed.share.slots]
-    while placed.widen(7, placed.share):
-        seen.append(placed.share.slots)
-    assert seen == slots and placed.share.slots == slots[0]
+    seen = [placed.resources.slots]
+    while placed.widen(7, placed.resources):
+        seen.append(placed.resources.slots)
+    assert seen == slots and placed.resources.slots == slots[0]
 
 
 def test_nodes_that_join_are_used_and_lost_ones_still_asked_for(live):
@@ -63,7 +63,7 @@ def test_nodes_that_join_are_used_and_lost_ones_still_asked_for(live):
     for now in ([SERVER] * 2, [{"CPU": 4, "memory": 16e9}]):
         live[:] = now
         placed.look()
-        assert placed.share == Share(cpus=8, gpus=1, slots=4)
+        assert placed.resources == Resources(cpus=8, gpus=1, slots=4)
 
 
 def test_workers_that_the_autoscaler_may_add_count(live, tmp_path, monkeypatch):
@@ -74,4 +74,4 @@ def test_workers_that_the_autoscaler_may_add_count(live, tmp_path, monkeypatch):
     monkeypatch.setattr(nodes, "LAUNCHER_FILE", path)
     monkeypatch.setenv("RAY_ADDRESS", "auto")
     live[:] = [{"memory": 16e9}]
-    assert Placement(load("classify", []), 100).share == Share(cpus=8, gpus=1, slots=5)
+    assert Placement(load("classify", []), 100).resources == Resources(cpus=8, gpus=1, slots=5)

@@ -4,13 +4,13 @@ import math
 
 import pytest
 
+from sweepkit.cluster.resources import Resources, resources_for
 from sweepkit.config.load import load
+from sweepkit.engine.history import Goal, Progress
 from sweepkit.errors import InputError
-from sweepkit.history import Goal, Progress
-from sweepkit.runs import budget
-from sweepkit.runs.ledger import Ledger, folder_of
-from sweepkit.sweep.points import Points
-from sweepkit.sweep.resources import Share, share_of
+from sweepkit.search import budget
+from sweepkit.search.sampler import Sampler
+from sweepkit.search.study import Study, folder_of
 
 RATES = "sweep.space={train.lr: {low: 1e-6, high: 1}}"
 
@@ -18,16 +18,16 @@ RATES = "sweep.space={train.lr: {low: 1e-6, high: 1}}"
 def search(folder, *overrides, seconds=0.0):
     """Run a search in which a trial takes `seconds`, and is best at a rate of 0.01."""
     config = load("classify", overrides)
-    ledger = Ledger(folder, config, Goal("score", maximize=True))
-    points = Points(config, ledger)
-    while (point := points.next()) is not None:
+    study = Study(folder, config, Goal("score", maximize=True))
+    sampler = Sampler(config, study)
+    while (point := sampler.next()) is not None:
         score = -abs(math.log10(point.get("train.lr", 1)) + 2)
         rows = [{"epoch": n + 1, "val_score": score, "val_loss": 0} for n in range(10)]
-        ledger._spent_before += seconds
-        ledger.record(
-            ledger.add(point), Progress(rows, "finished", "", {"seconds_training": seconds})
+        study._spent_before += seconds
+        study.record(
+            study.add(point), Progress(rows, "finished", "", {"seconds_training": seconds})
         )
-    return [trial.params for trial in ledger.trials]
+    return [trial.params for trial in study.trials]
 
 
 @pytest.mark.parametrize("method", ["grid", "random", "tpe"])
@@ -100,22 +100,22 @@ SERVER = {"CPU": 16, "GPU": 2, "memory": 128e9}
 
 
 @pytest.mark.parametrize(
-    ("overrides", "nodes", "trials", "share"),
+    ("overrides", "nodes", "trials", "resources"),
     [
-        ([], [LAPTOP], 100, Share(cpus=1, gpus=0, slots=8)),
-        ([], [LAPTOP], 2, Share(cpus=4, gpus=0, slots=2)),
-        ([], [LAPTOP | {"memory": 5e9}], 100, Share(cpus=4, gpus=0, slots=2)),
-        (["sweep.cpus=3"], [LAPTOP], 100, Share(cpus=3, gpus=0, slots=2)),
-        ([], [LAPTOP, SERVER], 100, Share(cpus=8, gpus=1, slots=2)),
-        (["sweep.gpus=0.25"], [SERVER], 100, Share(cpus=2, gpus=0.25, slots=8)),
-        (["train.device=cpu"], [SERVER], 100, Share(cpus=1, gpus=0, slots=16)),
+        ([], [LAPTOP], 100, Resources(cpus=1, gpus=0, slots=8)),
+        ([], [LAPTOP], 2, Resources(cpus=4, gpus=0, slots=2)),
+        ([], [LAPTOP | {"memory": 5e9}], 100, Resources(cpus=4, gpus=0, slots=2)),
+        (["sweep.cpus=3"], [LAPTOP], 100, Resources(cpus=3, gpus=0, slots=2)),
+        ([], [LAPTOP, SERVER], 100, Resources(cpus=8, gpus=1, slots=2)),
+        (["sweep.gpus=0.25"], [SERVER], 100, Resources(cpus=2, gpus=0.25, slots=8)),
+        (["train.device=cpu"], [SERVER], 100, Resources(cpus=1, gpus=0, slots=16)),
     ],
 )
-def test_shares(overrides, nodes, trials, share):
-    assert share_of(load("classify", overrides), nodes, trials) == share
+def test_shares(overrides, nodes, trials, resources):
+    assert resources_for(load("classify", overrides), nodes, trials) == resources
 
 
 @pytest.mark.parametrize("override", ["sweep.gpus=0.5", "train.device=cuda", "sweep.cpus=9"])
 def test_a_share_that_no_node_has_is_refused(override):
     with pytest.raises(InputError, match="no node"):
-        share_of(load("classify", [override]), [LAPTOP], 4)
+        resources_for(load("classify", [override]), [LAPTOP], 4)

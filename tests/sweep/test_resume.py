@@ -5,7 +5,7 @@ import subprocess
 import pytest
 from mlflow import MlflowClient
 
-from sweepkit.runs.conduct import conduct
+from sweepkit.search.run import run_study
 from tests.engine.support import assert_same, setup, trained
 from tests.support import TINY, command, run_json
 from tests.sweep.watched import Watched
@@ -48,14 +48,14 @@ def test_a_trial_that_ends_just_as_the_sweep_is_stopped_is_not_left_running(phot
     def interrupt():
         raise KeyboardInterrupt
 
-    def run_trials(config, ledger, workspace):
-        trial = ledger.add({"train.lr": 0.001})
-        ledger._prune = interrupt  # after the trial is written, before anyone is told
-        ledger.mark(trial, "finished")
+    def run_trials(config, study, workspace):
+        trial = study.add({"train.lr": 0.001})
+        study._prune = interrupt  # after the trial is written, before anyone is told
+        study.mark(trial, "finished")
 
     _, config = setup(photos, *SETTINGS, SPACE)
     with pytest.raises(KeyboardInterrupt):
-        conduct("sweep", config, [config], run_trials)
+        run_study("sweep", config, [config], run_trials)
     client = MlflowClient(f"sqlite:///{tracked_home}/mlflow.db")
     runs = client.search_runs([each.experiment_id for each in client.search_experiments()])
     assert sorted(run.info.status for run in runs) == ["FINISHED", "KILLED"]

@@ -10,7 +10,7 @@ import pytest
 from mlflow import MlflowClient
 
 from sweepkit import api
-from sweepkit.engine.model import Model
+from sweepkit.engine.trained import TrainedModel
 from tests.engine.support import assert_same, setup, trained
 from tests.support import TINY, command, run_json
 from tests.sweep.watched import Watched, recording_proxy
@@ -87,7 +87,9 @@ def test_the_winner_is_the_best_epoch_of_the_best_trial(swept):
     assert result["test"] > result["baselines"]["test"]["accuracy"]
     kept = [path.parts[-2:] for path in swept.home.glob("sweeps/*/trials/*/*.safetensors")]
     assert kept == [(str(trial["number"]), f"best-{row['epoch']}.safetensors")]
-    assert Model.load(Path(result["model"])).task.config.train.lr == trial["params"]["train.lr"]
+    assert (
+        TrainedModel.load(Path(result["model"])).task.config.train.lr == trial["params"]["train.lr"]
+    )
 
 
 def test_a_trial_equals_the_same_config_trained_alone(swept, photos, tmp_path):

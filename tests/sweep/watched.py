@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 import psutil
 
-from sweepkit.privacy import SILENT
+from sweepkit.system.privacy import SILENT
 
 # MLflow sends nothing under CI or pytest, which would hide what it does for users.
 QUIETING = (*SILENT, "CI", "GITHUB_ACTIONS", "PYTEST_CURRENT_TEST", "DO_NOT_TRACK")

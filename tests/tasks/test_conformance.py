@@ -12,14 +12,14 @@ import numpy as np
 import pytest
 import torch
 
+from sweepkit.data.loading import inputs
 from sweepkit.deploy.models import with_torch
 from sweepkit.engine import checkpoint
-from sweepkit.engine.model import Decoded, Model
+from sweepkit.engine.history import best_path
+from sweepkit.engine.trained import Decoded, TrainedModel
 from sweepkit.engine.workspace import Workspace
-from sweepkit.history import best_path
-from sweepkit.loading import inputs
 from sweepkit.portable.outputs import answers
-from sweepkit.runs.dry_run import dry_run
+from sweepkit.search.dry_run import dry_run
 from sweepkit.task import task_names
 from tests.engine.support import assert_same, trained
 from tests.support import run, run_json
@@ -31,20 +31,22 @@ def test_a_task_conforms(name, tmp_path):
     workspace, config = small_setup(name, tmp_path / "data", "train.device=cpu")
 
     assert math.isfinite(dry_run(config).loss)
-    trainer = trained(workspace, config, tmp_path / "memo")
+    trainer = trained(workspace, config, tmp_path / "cache")
     without_memo = Workspace(replace(workspace.job, gigabytes=0))
     assert_same(trainer.history, trained(without_memo, config, tmp_path / "plain").history, 1e-3)
     assert trainer.history[1]["train_loss"] != trainer.history[0]["train_loss"]
 
-    task, examples = trainer.task, trainer.val_feed.examples
+    task, examples = trainer.task, trainer.val_loader.examples
     samples = examples.split.samples
     assert task.score(task.baseline(samples), samples).keys() == task.metrics.keys()
     assert math.isfinite(trainer.goal.value(trainer.best))
 
     # The stored model, whole and on its own, gives the outputs that its score came from.
     best, _ = checkpoint.load(best_path(trainer.folder, trainer.best["epoch"]))
-    Model.from_trial(workspace, task, checkpoint.under("weights", best)).save(tmp_path / "model")
-    loaded = Model.load(tmp_path / "model")
+    TrainedModel.from_trial(workspace, task, checkpoint.under("weights", best)).save(
+        tmp_path / "model"
+    )
+    loaded = TrainedModel.load(tmp_path / "model")
     assert loaded.task.spec() == task.spec()
     ids, decoder = np.arange(len(examples)), inputs.decoder_for(examples)
     with torch.no_grad():
@@ -62,8 +64,8 @@ def test_a_dry_run_and_a_prediction_work_on_the_gpu(name, tmp_path):
     tried = dry_run(config)
     assert torch.cuda.get_device_name() in tried.device and tried.peak_megabytes > 0
     trainer = trained(workspace, config, tmp_path / "trial")
-    model = Model.from_trial(workspace, trainer.task, trainer.network.state_dict())
-    examples = trainer.val_feed.examples
+    model = TrainedModel.from_trial(workspace, trainer.task, trainer.network.state_dict())
+    examples = trainer.val_loader.examples
     batch = inputs.reader(examples, inputs.decoder_for(examples), torch.device("cpu"))(np.arange(2))
     on_cpu, on_gpu = (with_torch(model, gpu).network(batch.numpy()) for gpu in (False, True))
     assert next(model.network.parameters()).is_cuda

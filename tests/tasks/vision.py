@@ -8,10 +8,10 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from sweepkit.config.load import load
+from sweepkit.data.shards.build import ensure_shards
 from sweepkit.engine.trainer import Trainer
 from sweepkit.engine.workspace import Job, Workspace
 from sweepkit.sample import Object, Sample
-from sweepkit.shards.build import ensure_shards
 from sweepkit.task import find_task
 from tests.engine.support import setup
 from tests.support import write_photos, write_table

@@ -7,7 +7,7 @@ import typer
 
 from sweepkit.cli import training, upkeep, using
 from sweepkit.errors import SweepkitError
-from sweepkit.privacy import redact, switch_off_telemetry
+from sweepkit.system.privacy import redact, switch_off_telemetry
 
 app = typer.Typer(
     help="From labelled files to the best fine-tuned model, with a score you can trust.",

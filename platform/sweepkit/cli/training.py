@@ -9,8 +9,8 @@ import typer
 from sweepkit import api
 
 if TYPE_CHECKING:
-    from sweepkit.runs.conduct import Result
-    from sweepkit.runs.dry_run import DryRun
+    from sweepkit.search.dry_run import DryRun
+    from sweepkit.search.run import Result
 
 app = typer.Typer()
 ConfigName = Annotated[
@@ -26,13 +26,13 @@ Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON
 @app.command()
 def shard(config: ConfigName, overrides: Overrides = None, as_json: Json = False) -> None:
     """Check, split and pack the data."""
-    from sweepkit.shards import summary
+    from sweepkit.data.shards import summary
 
     shards = api.shard(config, *overrides or ())
     summary.show(shards)
-    facts = {"path": str(shards.path), "samples": shards.counts, "classes": shards.classes}
-    facts |= {name: shards.manifest[name] for name in ("skipped", "notes", "leaks", "hash")}
-    print(json.dumps(facts) if as_json else shards.path)
+    result = {"path": str(shards.path), "samples": shards.counts, "classes": shards.classes}
+    result |= {name: shards.manifest[name] for name in ("skipped", "notes", "leaks", "hash")}
+    print(json.dumps(result) if as_json else shards.path)
 
 
 @app.command()
@@ -61,7 +61,7 @@ def sweep(config: ConfigName, overrides: Overrides = None, as_json: Json = False
 @app.command()
 def demo(as_json: Json = False) -> None:
     """Run a real sweep on built-in images of digits."""
-    from sweepkit.demo import OVERRIDES, write_digits
+    from sweepkit.cli.demo import OVERRIDES, write_digits
 
     _print(api.sweep("classify", f"data.source={write_digits()}", *OVERRIDES), as_json)
 
@@ -71,7 +71,7 @@ def _print(result: "Result", as_json: bool) -> None:
 
 
 def _describe(result: "Result") -> str:
-    from sweepkit.history import brief
+    from sweepkit.engine.history import brief
     from sweepkit.tracking import store
 
     values = [f"{key}={brief(value)}" for key, value in result.params.items()]
@@ -100,7 +100,7 @@ def number(value: float | None) -> str:
 def _describe_dry_run(run: "DryRun") -> str:
     lines = {
         "device": run.device,
-        "throughput": f"{run.samples_per_second:,.0f} samples a second, before the memo helps",
+        "throughput": f"{run.samples_per_second:,.0f} samples a second, without the cache",
         "peak memory": f"{run.peak_megabytes:,.0f} MB",
         "estimate": f"about {_duration(run.train_seconds)} to train once, and "
         f"{_duration(run.sweep_seconds)} for the sweep on this device",

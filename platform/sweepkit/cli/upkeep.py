@@ -14,7 +14,7 @@ app = typer.Typer()
 @app.command()
 def doctor(as_json: Json = False) -> None:
     """Try this machine's devices, DALI, storage and tracking store."""
-    from sweepkit.doctor import examine
+    from sweepkit.cli.doctor import examine
 
     findings = []
     for finding in examine():
@@ -32,13 +32,14 @@ def disk(
     as_json: Json = False,
 ) -> None:
     """Show what SWEEPKIT_HOME holds."""
-    from sweepkit import disk, storage
+    from sweepkit.cli import disk
+    from sweepkit.system import storage
 
     freed = disk.clear() if clear else 0
     parts = disk.parts()
     if as_json:
-        facts = {"home": str(storage.home()), "parts": [asdict(part) for part in parts]}
-        print(json.dumps(facts | {"freed": freed}))
+        result = {"home": str(storage.home()), "parts": [asdict(part) for part in parts]}
+        print(json.dumps(result | {"freed": freed}))
         return
     print(storage.home())
     for part in parts:

@@ -117,7 +117,7 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write a folder that runs with onnxruntime, NumPy and Pillow alone."""
-    from sweepkit.console import say
+    from sweepkit.system.console import say
 
     done = api.export(model, folder, samples or ())
     say(

@@ -8,7 +8,7 @@ from typing import Any
 from sweepkit.errors import suggest
 
 # A rule returns what is wrong with a value, or None. A list's rule holds for each item.
-Rule = Callable[[Any], str | None]
+type Rule = Callable[[Any], str | None]
 
 
 def setting(default: Any, rule: Rule | None = None) -> Any:

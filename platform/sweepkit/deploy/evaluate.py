@@ -8,16 +8,16 @@ from pathlib import Path
 from sweepkit.config import layers
 from sweepkit.config.schema import DataConfig
 from sweepkit.config.values import Keys
-from sweepkit.console import say, tracked
+from sweepkit.data.shards.build import ensure_shards
+from sweepkit.data.shards.reader import Split
+from sweepkit.data.splits.assign import classes_of
 from sweepkit.deploy.models import Opened
 from sweepkit.errors import InputError, suggest
 from sweepkit.portable.predictor import Boxed
 from sweepkit.portable.spec import Spec
 from sweepkit.sample import SPLITS
-from sweepkit.shards.build import ensure_shards
-from sweepkit.shards.reader import Split
-from sweepkit.shards.split import classes_of
-from sweepkit.startup import keep_freed_memory
+from sweepkit.system.console import say, tracked
+from sweepkit.system.startup import keep_freed_memory
 from sweepkit.task import Task
 
 

@@ -15,18 +15,18 @@ import torch
 
 from sweepkit import __version__, portable
 from sweepkit.config.values import PATH_KEYS
+from sweepkit.data.shards.reader import ShardSet
 from sweepkit.deploy.evaluate import items_of
 from sweepkit.deploy.inputs import gather
 from sweepkit.deploy.models import with_torch
-from sweepkit.engine.backbone import blank_input
-from sweepkit.engine.model import Decoded, Model
+from sweepkit.engine.trained import Decoded, TrainedModel
 from sweepkit.errors import InputError, SweepkitError
+from sweepkit.models.backbone import blank_input
 from sweepkit.portable import exported
 from sweepkit.portable.geometry import COORDINATES
 from sweepkit.portable.outputs import WEAKEST_BOX
 from sweepkit.portable.predictor import Predictor
 from sweepkit.portable.spec import Arrays
-from sweepkit.shards.reader import ShardSet
 
 TEMPLATE = Path(__file__).with_name("template")
 REQUIREMENTS = ("onnxruntime>=1.20", "numpy>=2.0", "pillow>=11.0")
@@ -45,7 +45,7 @@ class Export:
     difference: float  # the largest between its outputs and the trained model's
 
 
-def export(model: Model, folder: Path, samples: Sequence[Path] = ()) -> Export:
+def export(model: TrainedModel, folder: Path, samples: Sequence[Path] = ()) -> Export:
     """Nothing reaches `folder` unless the check passes. Other files in it stay as they are."""
     if folder.exists() and not _is_free(folder):
         raise InputError(f"{folder} holds other files. Give a new folder, or an earlier export.")
@@ -63,7 +63,7 @@ def export(model: Model, folder: Path, samples: Sequence[Path] = ()) -> Export:
                 f"and may by {TOLERANCE}. Nothing was written."
             )
         shutil.rmtree(folder / "predictor", ignore_errors=True)
-        for each in sorted(scratch.iterdir(), key=lambda path: path.name != exported.FACTS):
+        for each in sorted(scratch.iterdir(), key=lambda path: path.name != exported.METADATA):
             each.replace(folder / each.name)
     return Export(str(folder.resolve()), size / 1e6, len(items), difference)
 
@@ -72,12 +72,12 @@ def _is_free(folder: Path) -> bool:
     if not folder.is_dir():
         return False
     try:
-        return "sweepkit" in exported.read_facts(folder)
+        return "sweepkit" in exported.read_metadata(folder)
     except exported.BadExport:
         return all(each.name.startswith(".") for each in folder.iterdir())
 
 
-def _samples(model: Model, trained: Predictor, paths: Sequence[Path]) -> list[Any]:
+def _samples(model: TrainedModel, trained: Predictor, paths: Sequence[Path]) -> list[Any]:
     spec = trained.spec
     wanted = 2 if spec.windows == "proposals" else 256 if spec.columns else SAMPLES
 
@@ -98,11 +98,11 @@ def _samples(model: Model, trained: Predictor, paths: Sequence[Path]) -> list[An
     return list(items_of(spec, split, spread(len(split.samples))))
 
 
-def _write(model: Model, folder: Path) -> None:
+def _write(model: TrainedModel, folder: Path) -> None:
     task, spec = model.task, model.task.spec()
     _write_network(model, folder / exported.NETWORK)
     private = (*PATH_KEYS, "sweep.")
-    facts = {
+    metadata = {
         "version": exported.VERSION,
         "sweepkit": __version__,
         "spec": asdict(spec),
@@ -110,7 +110,7 @@ def _write(model: Model, folder: Path) -> None:
         "fitted": task.fitted,
         "config": {k: v for k, v in task.config.shown().items() if not k.startswith(private)},
     }
-    (folder / exported.FACTS).write_text(json.dumps(facts, indent=1))
+    (folder / exported.METADATA).write_text(json.dumps(metadata, indent=1))
     requirements = [*REQUIREMENTS, *[OPENCV] * (spec.windows == "proposals")]
     (folder / "requirements.txt").write_text("\n".join(requirements) + "\n")
     sources = shutil.ignore_patterns("__pycache__")
@@ -118,7 +118,7 @@ def _write(model: Model, folder: Path) -> None:
     shutil.copytree(TEMPLATE, folder, ignore=sources, dirs_exist_ok=True)
 
 
-def _write_network(model: Model, path: Path) -> None:
+def _write_network(model: TrainedModel, path: Path) -> None:
     from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 
     decoded, example = Decoded(model).eval(), blank_input(model.task.spec(), 2)

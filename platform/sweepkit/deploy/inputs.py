@@ -8,18 +8,18 @@ from pathlib import Path
 from PIL import Image
 
 from sweepkit.config.schema import DataConfig
+from sweepkit.data.formats import find_images, grid, sheets
+from sweepkit.data.formats.entry import Entry
+from sweepkit.data.formats.registry import read_source
+from sweepkit.data.formats.source import NO_IMAGE, Source
+from sweepkit.data.formats.table import read_rows
+from sweepkit.data.shards.images import inspect
+from sweepkit.data.shards.labels import upright
 from sweepkit.errors import InputError
-from sweepkit.formats import find_images, grid, sheets
-from sweepkit.formats.base import Entry
-from sweepkit.formats.registry import read_source
-from sweepkit.formats.source import NO_IMAGE, Source
-from sweepkit.formats.table import read_rows
 from sweepkit.portable.images import SUFFIXES
 from sweepkit.portable.predictor import Boxed, Predictor
 from sweepkit.portable.spec import Spec
 from sweepkit.sample import Box, Cell, LabelKind, Object
-from sweepkit.shards.images import inspect
-from sweepkit.shards.labels import upright
 
 LABEL_FILES = (".xml", ".json")
 

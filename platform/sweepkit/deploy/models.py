@@ -13,7 +13,7 @@ from sweepkit.portable.predictor import Predictor
 from sweepkit.portable.spec import Arrays
 
 if TYPE_CHECKING:
-    from sweepkit.engine.model import Model
+    from sweepkit.engine.trained import TrainedModel
     from sweepkit.task import Task
 
 WEIGHTS = "model.safetensors"
@@ -27,7 +27,7 @@ class Opened:
 
 
 def open_model(path: Path) -> Opened:
-    if not (path / exported.FACTS).exists():
+    if not (path / exported.METADATA).exists():
         model = open_trained(path)
         return Opened(with_torch(model), lambda: model.task)
 
@@ -35,9 +35,9 @@ def open_model(path: Path) -> Opened:
         from sweepkit.config.load import restore
         from sweepkit.task import find_task
 
-        facts = exported.read_facts(path)
-        config = restore(facts["config"])
-        return find_task(config.task)(config, facts["classes"], facts["fitted"])
+        metadata = exported.read_metadata(path)
+        config = restore(metadata["config"])
+        return find_task(config.task)(config, metadata["classes"], metadata["fitted"])
 
     try:
         return Opened(exported.load(path), task)
@@ -45,26 +45,26 @@ def open_model(path: Path) -> Opened:
         raise InputError(str(error)) from None
 
 
-def open_trained(path: Path) -> "Model":
+def open_trained(path: Path) -> "TrainedModel":
     file = path / WEIGHTS if path.is_dir() else path
-    if (path / exported.FACTS).exists():
+    if (path / exported.METADATA).exists():
         raise InputError(f"{path} is an export already. Give the `model` that training printed.")
     if not file.is_file():
         raise InputError(
             f"{path} is no model. Give the `model` that training printed, an MLflow URI such as "
             "models:/NAME@best, or an exported folder."
         )
-    from sweepkit.engine.model import Model
+    from sweepkit.engine.trained import TrainedModel
 
-    return Model.load(file)
+    return TrainedModel.load(file)
 
 
-def with_torch(model: "Model", gpu: bool = True) -> Predictor:
+def with_torch(model: "TrainedModel", gpu: bool = True) -> Predictor:
     """In float32, so that an answer does not depend on the other inputs in its batch."""
     import torch
 
-    from sweepkit.engine.device import Device
-    from sweepkit.engine.model import Decoded
+    from sweepkit.engine.trained import Decoded
+    from sweepkit.system.device import Device
 
     device = Device(torch.device("cuda" if gpu and torch.cuda.is_available() else "cpu"), "fp32")
     decoded = device.place(Decoded(model).eval())

@@ -10,14 +10,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from sweepkit import drawing, storage
-from sweepkit.console import say, tracked
+from sweepkit.data import drawing
 from sweepkit.deploy.inputs import Input
 from sweepkit.errors import InputError
 from sweepkit.portable.images import open_image
 from sweepkit.portable.outputs import answers
 from sweepkit.portable.predictor import Answer, Predictor
-from sweepkit.startup import keep_freed_memory
+from sweepkit.system import storage
+from sweepkit.system.console import say, tracked
+from sweepkit.system.startup import keep_freed_memory
 
 PICTURE_SIDES = (480, 2000)  # captions need room, and nobody needs a copy of every pixel
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")

@@ -17,12 +17,12 @@ from starlette.exceptions import HTTPException as AnyHTTPException
 from starlette.requests import ClientDisconnect
 
 from sweepkit import __version__
-from sweepkit.console import say
 from sweepkit.deploy.models import open_model
 from sweepkit.errors import InputError
 from sweepkit.portable.predictor import Predictor
 from sweepkit.portable.spec import Spec
 from sweepkit.portable.web import respond
+from sweepkit.system.console import say
 
 WORKERS = 2  # one decodes while the other has the network; more would only hold more images
 SHORTEST_TOKEN = 8

@@ -1,1 +1,1 @@
-"""The one training loop, with the stages, the memo and the checkpoints that it works on."""
+"""The one training loop, with its optimiser, batches, checkpoints and replayed steps."""

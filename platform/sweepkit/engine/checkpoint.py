@@ -9,8 +9,8 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
-from sweepkit import storage
 from sweepkit.errors import StorageError, SweepkitError
+from sweepkit.system import storage
 from sweepkit.task import Tensors
 
 VERSION = 1
@@ -20,9 +20,9 @@ class Damaged(SweepkitError):
     """The file is not what was written."""
 
 
-def save(path: Path, tensors: Tensors, facts: dict[str, Any]) -> None:
+def save(path: Path, tensors: Tensors, metadata: dict[str, Any]) -> None:
     tensors = {name: tensor.detach().contiguous().cpu() for name, tensor in tensors.items()}
-    text = json.dumps(facts)
+    text = json.dumps(metadata)
     header = {"sweepkit": str(VERSION), "facts": text, "checksum": _checksum(tensors, text)}
     path.parent.mkdir(parents=True, exist_ok=True)
     with storage.replacing(path) as scratch:

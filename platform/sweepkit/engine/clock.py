@@ -28,8 +28,8 @@ class Clock:
             self.seconds[activity] = self.seconds.get(activity, 0.0) + spent - self._inner
             self._inner = outer + spent
 
-    def figures(self) -> dict[str, float]:
-        figures = {f"seconds_{name}": value for name, value in self.seconds.items()}
+    def stats(self) -> dict[str, float]:
+        stats = {f"seconds_{name}": value for name, value in self.seconds.items()}
         if asked := self.counts["asked"]:
-            figures["memo_hit_rate"] = max(0.0, 1 - self.counts["computed"] / asked)
-        return figures
+            stats["memo_hit_rate"] = max(0.0, 1 - self.counts["computed"] / asked)
+        return stats

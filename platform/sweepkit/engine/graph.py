@@ -2,19 +2,16 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import TypeVar
 
 import torch
 
-from sweepkit.startup import without_gc
-
-T = TypeVar("T")
+from sweepkit.system.startup import without_gc
 
 # Graphs run in turn and keep nothing between runs, so they all use the memory of the latest.
 _latest: list[torch.cuda.CUDAGraph] = []
 
 
-def record(work: Callable[[], T]) -> tuple[T, Callable[[], None] | None]:
+def record[T](work: Callable[[], T]) -> tuple[T, Callable[[], None] | None]:
     """Do `work`. With its result comes a function that does it again on the same tensors.
 
     There is none if memory is short: a graph holds its own copy of all that the work needs.

@@ -10,8 +10,8 @@ from torch.optim.rmsprop import rmsprop
 from torch.optim.sgd import sgd
 
 from sweepkit.config.schema import TrainConfig
-from sweepkit.engine.backbone import Network
-from sweepkit.engine.device import Device
+from sweepkit.models.backbone import Network
+from sweepkit.system.device import Device
 from sweepkit.task import Tensors
 
 DECAY_SHARE = 0.3  # the end of a trapezoid

@@ -6,11 +6,12 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from sweepkit.engine import graph, tape
+from sweepkit.engine import graph
+from sweepkit.patches import cpu_tape
 from sweepkit.task import Task, Tensors
 
-Result = tuple[Tensor, Tensors]  # a batch's loss and its decoded outputs
-Step = Callable[[list[Tensor], Tensors], Result]  # from its inputs and targets
+type Result = tuple[Tensor, Tensors]  # a batch's loss and its decoded outputs
+type Step = Callable[[list[Tensor], Tensors], Result]  # from its inputs and targets
 PLAIN_CALLS = 3  # with a shape before it is recorded, which takes about as long as they do
 
 
@@ -23,7 +24,7 @@ def replayed(step: Step, task: Task, device: torch.device) -> Step:
     """A function equal to `step`."""
     if not replays(task):
         return step
-    record = graph.record if device.type == "cuda" else tape.record
+    record = graph.record if device.type == "cuda" else cpu_tape.record
     recorded: dict[tuple[torch.Size, ...], tuple[list[Tensor], Callable[[], None], Result]] = {}
     calls: Counter[tuple[torch.Size, ...]] = Counter()
 

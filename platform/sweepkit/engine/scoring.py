@@ -3,29 +3,29 @@
 import torch
 from torch import Tensor, nn
 
-from sweepkit.engine.feed import Feed
+from sweepkit.engine.loader import Loader
 from sweepkit.engine.replay import Result, replayed
 from sweepkit.portable.spec import Arrays
 from sweepkit.task import Tensors
 
 
 class Scorer:
-    def __init__(self, network: nn.Module, feed: Feed) -> None:
+    def __init__(self, network: nn.Module, loader: Loader) -> None:
         def step(state: list[Tensor], targets: Tensors) -> Result:
-            with feed.device.autocast():
+            with loader.device.autocast():
                 outputs = network(*state)
-            return feed.task.loss(outputs, targets), feed.task.decode(outputs)
+            return loader.task.loss(outputs, targets), loader.task.decode(outputs)
 
-        self.network, self.feed = network, feed
-        self._step = replayed(step, feed.task, feed.device.torch)
+        self.network, self.loader = network, loader
+        self._step = replayed(step, loader.task, loader.device.torch)
 
     @torch.no_grad()
     def run(self, limit: int | None = None) -> tuple[Arrays, float]:
-        """The decoded outputs of the feed's examples, in input pixels, and their mean loss."""
+        """The decoded outputs of the loader's examples, in input pixels, and their mean loss."""
         self.network.eval()
-        results = [self._step(*batch) for batch in self.feed.batches(limit=limit)]
+        results = [self._step(*batch) for batch in self.loader.batches(limit=limit)]
         losses, decoded = zip(*results, strict=True)
         arrays = {
             name: torch.cat([each[name] for each in decoded]).cpu().numpy() for name in decoded[0]
         }
-        return arrays, self.feed.mean(losses)
+        return arrays, self.loader.mean(losses)

@@ -12,18 +12,18 @@ from torch import Tensor
 
 from sweepkit.config.schema import Config
 from sweepkit.engine import checkpoint
-from sweepkit.engine.backbone import Network
 from sweepkit.engine.checkpoint import prefixed, under
 from sweepkit.engine.clock import Clock
-from sweepkit.engine.cpu_layers import sped_up
-from sweepkit.engine.device import Device
-from sweepkit.engine.feed import Feed
+from sweepkit.engine.history import Goal, Progress, Row, best_path
+from sweepkit.engine.loader import Loader
 from sweepkit.engine.optimizer import Optimizer, rate
 from sweepkit.engine.replay import Result, Step, replayed
 from sweepkit.engine.scoring import Scorer
 from sweepkit.engine.workspace import Workspace
 from sweepkit.errors import SweepkitError
-from sweepkit.history import Goal, Progress, Row, best_path
+from sweepkit.models.backbone import Network
+from sweepkit.patches.cpu_layers import sped_up
+from sweepkit.system.device import Device
 from sweepkit.task import Task, Tensors
 
 REPORT_SECONDS = 1.0  # a report costs milliseconds, and an epoch may cost no more
@@ -44,15 +44,15 @@ class Trainer:
             self.task = task = workspace.task(config)
             self.goal = Goal.of(task)
             self.device = device = Device.for_training(config.train)
-            cut = config.model.frozen
-            self.network = sped_up(Network(workspace.backbone(task), task, cut), device)
+            depth = config.model.frozen
+            self.network = sped_up(Network(workspace.backbone(task), task, depth), device)
             self.optimizer = Optimizer(self.network, config.train, device)
-            self.train_feed, self.val_feed = (
-                Feed(workspace, task, split, device, self.clock, cut=cut, keep=keep)
+            self.train_loader, self.val_loader = (
+                Loader(workspace, task, split, device, self.clock, depth=depth, keep=keep)
                 for split in ("train", "val")
             )
             self._step = _training_step(self.network, task, self.optimizer, device)
-            self.scorer = Scorer(self.network, self.val_feed)
+            self.scorer = Scorer(self.network, self.val_loader)
             self.history: list[Row] = []
             self.best: Row | None = None
             self._best_state: Tensors = {}  # the best epoch's weights and validation outputs
@@ -92,7 +92,7 @@ class Trainer:
 
     def report(self, status: str, reason: str) -> Progress:
         rows, self._reported = self.history[self._reported :], len(self.history)
-        return Progress(rows, status, reason, self.clock.figures())
+        return Progress(rows, status, reason, self.clock.stats())
 
     def _status(self, next_end: float, deadline: float) -> tuple[str, str]:
         train, done = self.config.train, len(self.history)
@@ -113,7 +113,7 @@ class Trainer:
                     f"The loss became infinite or NaN in epoch {epoch + 1}. "
                     f"Try a train.lr below {self.config.train.lr:g}."
                 )
-            examples = self.val_feed.examples
+            examples = self.val_loader.examples
             scores = self.task.score(examples.predictions(outputs), examples.split.samples)
         row |= {f"val_{name}": float(value) for name, value in scores.items()}
         self.history.append(row | {"time": time.time()})
@@ -130,14 +130,14 @@ class Trainer:
             int(np.random.default_rng([self.config.train.seed, epoch]).integers(2**62))
         )
         self.network.train()
-        sizes = self.train_feed.sizes
+        sizes = self.train_loader.sizes
         steps = range(epoch * len(sizes), (epoch + 1) * len(sizes))[:limit]
         rates = [rate(self.config.train, step, len(sizes)) for step in steps]
         on_device = torch.tensor(rates).to(self.device.torch, non_blocking=True).unbind()
-        batches = zip(on_device, self.train_feed.batches(epoch, limit), strict=True)
+        batches = zip(on_device, self.train_loader.batches(epoch, limit), strict=True)
         # The losses are read once, at the end: reading waits for the device.
         losses = [self._step([lr, *state], targets)[0] for lr, (state, targets) in batches]
-        return {"lr": rates[-1], "train_loss": self.train_feed.mean(losses)}
+        return {"lr": rates[-1], "train_loss": self.train_loader.mean(losses)}
 
     def _save_best(self) -> None:
         if self.best and not self._best_saved:
@@ -154,16 +154,16 @@ class Trainer:
         tensors = prefixed("last", self.network.state_dict())
         tensors |= prefixed("best", self._best_state)
         tensors |= prefixed("optimizer", moments)
-        facts = {"history": self.history, "scaler": scaler}
-        checkpoint.save(self.folder / "last.safetensors", tensors, facts)
+        metadata = {"history": self.history, "scaler": scaler}
+        checkpoint.save(self.folder / "last.safetensors", tensors, metadata)
         now = time.monotonic()
         self._next_save = now + max(SAVE_SECONDS, (now - started) / SAVE_SHARE)
 
     def _resume(self) -> None:
-        tensors, facts = checkpoint.load(self.folder / "last.safetensors")
+        tensors, metadata = checkpoint.load(self.folder / "last.safetensors")
         self.network.load_state_dict(under("last", tensors))
-        self.optimizer.load(under("optimizer", tensors), facts["scaler"])
-        self.history, self._best_state = facts["history"], under("best", tensors)
+        self.optimizer.load(under("optimizer", tensors), metadata["scaler"])
+        self.history, self._best_state = metadata["history"], under("best", tensors)
         self.best = self.goal.best(self.history)
 
 

@@ -5,21 +5,20 @@ from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
-from sweepkit import storage
+from sweepkit.cache.features import FeatureCache
 from sweepkit.config.schema import Config
-from sweepkit.engine.backbone import Backbone, Stages, blank_input, build_backbone, design_of
-from sweepkit.engine.device import Device
-from sweepkit.engine.frozen import freeze
-from sweepkit.engine.memo import Memo
-from sweepkit.loading.examples import Examples, examples_of
-from sweepkit.shards.reader import ShardSet
+from sweepkit.data.loading.examples import Examples, examples_of
+from sweepkit.data.shards.reader import ShardSet
+from sweepkit.models.backbone import Backbone, Stages, blank_input, build_backbone, design_of
+from sweepkit.models.frozen import freeze
+from sweepkit.system import storage
+from sweepkit.system.device import Device
 from sweepkit.task import Task, find_task
 
-T = TypeVar("T")
 KEPT = {"fitted": 8, "examples": 8, "backbone": 2, "frozen": 10}  # the latest of each kind
 
 
@@ -30,7 +29,7 @@ class Job:
     shards: Path
     gigabytes: float | None = None
     started: float = field(default_factory=time.time)
-    cuts: tuple[int, ...] = ()  # every `model.frozen` that its trials may use
+    frozen_depths: tuple[int, ...] = ()  # every `model.frozen` that its trials may use
     repeats_epochs: bool = False  # whether other trials will read the same augmented epochs
     gpu_share: float = 1.0
 
@@ -41,10 +40,10 @@ class Workspace:
     def __init__(self, job: Job) -> None:
         self.job = job
         self.shards = ShardSet(job.shards)
-        self.memo = Memo(job.gigabytes, job.started, job.gpu_share)
+        self.cache = FeatureCache(job.gigabytes, job.started, job.gpu_share)
         self._kept: dict[str, OrderedDict[str, Any]] = {kind: OrderedDict() for kind in KEPT}
 
-    def _keep(self, kind: str, key: Any, make: Callable[[], T]) -> T:
+    def _keep[T](self, kind: str, key: Any, make: Callable[[], T]) -> T:
         kept, name = self._kept[kind], storage.digest(key)
         if name not in kept:
             if len(kept) == KEPT[kind]:

@@ -11,18 +11,18 @@ from .predictor import Predictor
 from .spec import Arrays, Spec
 
 VERSION = 1
-FACTS, NETWORK = "model.json", "model.onnx"
+METADATA, NETWORK = "model.json", "model.onnx"
 
 
 class BadExport(ValueError):
     """The folder cannot be loaded; the message says why."""
 
 
-def read_facts(folder: Path) -> dict[str, Any]:
-    path = folder / FACTS
+def read_metadata(folder: Path) -> dict[str, Any]:
+    path = folder / METADATA
     try:
-        facts = json.loads(path.read_bytes())
-        version = facts["version"]
+        metadata = json.loads(path.read_bytes())
+        version = metadata["version"]
     except (OSError, ValueError, KeyError, TypeError):
         raise BadExport(f"{path} is missing or damaged.") from None
     if version != VERSION:
@@ -30,7 +30,7 @@ def read_facts(folder: Path) -> dict[str, Any]:
             f"{path} has format version {version}, and this code reads version {VERSION}. "
             "Upgrade sweepkit, or use the predictor in that folder."
         )
-    return facts
+    return metadata
 
 
 def load(folder: str | Path = Path(__file__).parents[1]) -> Predictor:
@@ -38,7 +38,7 @@ def load(folder: str | Path = Path(__file__).parents[1]) -> Predictor:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # else onnxruntime reports its use to its maker
     import onnxruntime
 
-    spec, path = Spec(**read_facts(Path(folder))["spec"]), Path(folder) / NETWORK
+    spec, path = Spec(**read_metadata(Path(folder))["spec"]), Path(folder) / NETWORK
     options = onnxruntime.SessionOptions()
     # Threads that spin between batches take the cores that decode the next one.
     options.add_session_config_entry("session.force_spinning_stop", "1")

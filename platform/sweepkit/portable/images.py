@@ -84,7 +84,7 @@ def box_windows(
     return np.array(windows, dtype=np.int64)
 
 
-def cut(image: Image.Image, windows: np.ndarray, size: Sequence[int]) -> np.ndarray:
+def crop_windows(image: Image.Image, windows: np.ndarray, size: Sequence[int]) -> np.ndarray:
     """uint8 [k, height, width, 3]: each window stretched to `size`, black outside the image."""
     width, height = size
     crops = np.empty((len(windows), height, width, 3), dtype=np.uint8)

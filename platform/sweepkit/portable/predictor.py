@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from .geometry import to_image
-from .images import MAX_PIXELS, BadImage, as_seen, box_windows, cut, open_image
+from .images import MAX_PIXELS, BadImage, as_seen, box_windows, crop_windows, open_image
 from .outputs import answers, merge
 from .proposals import propose
 from .spec import Arrays, Spec
@@ -108,7 +108,7 @@ class Predictor:
             _check_boxes(boxes, *image.size)
             windows = box_windows(spec, image.width, image.height, boxes)
         # Thousands of crops would fill the memory, so those are cut as the network asks for them.
-        crops = (cut(image, window[None], spec.size)[0] for window in windows)
+        crops = (crop_windows(image, window[None], spec.size)[0] for window in windows)
         return _Prepared(image.size, windows, crops if len(windows) > self.batch else list(crops))
 
     def _open(self, source: Any) -> Image.Image:

@@ -14,13 +14,13 @@ import numpy as np
 from PIL import Image
 from torch import nn
 
-from sweepkit import drawing
+from sweepkit.data import drawing
+from sweepkit.data.shards.reader import Split
 from sweepkit.portable.images import as_seen
 from sweepkit.portable.outputs import answers
 from sweepkit.portable.spec import Arrays
 from sweepkit.report.charts import Axis, Series, chart
 from sweepkit.sample import Sample
-from sweepkit.shards.reader import Split
 from sweepkit.task import Task
 
 SHOWN, SIDE = 6, 320  # of the best and of the worst; a picture's longer side

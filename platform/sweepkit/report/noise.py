@@ -41,7 +41,7 @@ def interval(
     scores = np.array([each for each in draws if math.isfinite(each)])
     if len(scores) < 2:
         return None
-    reach = 1.96 * scores.std(ddof=1) * math.sqrt(size / count)
+    reach = 1.96 * float(scores.std(ddof=1)) * math.sqrt(size / count)
     is_share = task.metrics[task.metric] and 0 <= scores.min() <= scores.max() <= 1
     if is_share and not reach:
         reach = 3 / count  # no resample of a perfect split has a mistake: the rule of three

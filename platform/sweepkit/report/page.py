@@ -9,22 +9,23 @@ from pathlib import Path
 
 import jinja2
 
-from sweepkit import __version__, storage
-from sweepkit.engine.model import Model
-from sweepkit.history import brief
+from sweepkit import __version__
+from sweepkit.data.shards import summary
+from sweepkit.data.shards.reader import ShardSet
+from sweepkit.engine.history import brief
+from sweepkit.engine.trained import TrainedModel
 from sweepkit.portable.spec import Arrays
-from sweepkit.privacy import redact
 from sweepkit.report import examples, trials
-from sweepkit.shards import summary
-from sweepkit.shards.reader import ShardSet
+from sweepkit.system import storage
+from sweepkit.system.privacy import redact
 
 
 @dataclass(frozen=True)
-class Story:
+class ReportData:
     """Scores, baselines and intervals are by split."""
 
     name: str
-    model: Model
+    model: TrainedModel
     shards: ShardSet
     predictions: Sequence[Arrays]  # on the validation split
     scores: dict[str, dict[str, float]]
@@ -36,7 +37,7 @@ class Story:
     command: str
 
 
-def write(story: Story, path: Path) -> None:
+def write(story: ReportData, path: Path) -> None:
     task, lines, split = story.model.task, story.lines, story.shards.splits["val"]
     space = {key: axis for key, axis in task.config.sweep.space.items() if key in lines[0].params}
     edges = {key: trials.edge(lines[0].params[key], axis) for key, axis in space.items()}

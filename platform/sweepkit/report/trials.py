@@ -8,12 +8,12 @@ from typing import Any
 from markupsafe import Markup
 
 from sweepkit.config.schema import Range
-from sweepkit.history import Row, brief
+from sweepkit.engine.history import Row, brief
 from sweepkit.report.charts import Axis, Series, chart
 
 MOST_CURVES = 100
 EDGE = 0.1  # the share of a range, at either end, that counts as its edge
-Band = tuple[float, float] | None
+type Band = tuple[float, float] | None
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import os
 
-from sweepkit.privacy import switch_off_telemetry
+from sweepkit.system.privacy import switch_off_telemetry
 
 switch_off_telemetry()
 # MLflow prints a server's address, login included, to stdout, which is for results alone.

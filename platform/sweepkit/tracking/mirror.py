@@ -12,9 +12,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sweepkit import storage
-from sweepkit.history import Row
-from sweepkit.privacy import redact
+from sweepkit.engine.history import Row
+from sweepkit.system import storage
+from sweepkit.system.privacy import redact
 from sweepkit.tracking import registry, store, ui
 
 PAUSE = 2.0  # seconds between rounds
@@ -39,7 +39,7 @@ class Run:
     comparison: ui.Comparison | None = None
 
 
-class Mirror:
+class MlflowLogger:
     """One parent run and its children. It connects in the background, once work has begun."""
 
     def __init__(self) -> None:

@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
 
-from sweepkit import storage
+from sweepkit.engine.history import Goal
 from sweepkit.errors import InputError
-from sweepkit.history import Goal
-from sweepkit.privacy import redact
+from sweepkit.system import storage
+from sweepkit.system.privacy import redact
 from sweepkit.tracking import package, store
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
-from sweepkit import storage
-from sweepkit.startup import preload
+from sweepkit.system import storage
+from sweepkit.system.startup import preload
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sweepkit import storage
-from sweepkit.console import say
-from sweepkit.history import Goal
-from sweepkit.privacy import redact
+from sweepkit.engine.history import Goal
+from sweepkit.system import storage
+from sweepkit.system.console import say
+from sweepkit.system.privacy import redact
 from sweepkit.tracking import store
 
 PORT = 5000

@@ -1,0 +1,1 @@
+"""The feature cache: decoded pixels and frozen stages' outputs, computed once per node."""

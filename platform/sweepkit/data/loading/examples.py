@@ -1,0 +1,114 @@
+"""A split as a flat list of network inputs: windows cut from images, or rows, with targets."""
+
+import hashlib
+import io
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+from filelock import FileLock
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save_file
+
+from sweepkit.data.shards.reader import ShardSet, Split
+from sweepkit.portable.geometry import to_image, to_input
+from sweepkit.portable.images import box_windows, open_image
+from sweepkit.portable.outputs import merge
+from sweepkit.portable.spec import Arrays, Spec
+from sweepkit.system import storage
+from sweepkit.task import Task
+
+
+@dataclass(frozen=True)
+class Examples:
+    split: Split
+    spec: Spec
+    owners: np.ndarray  # [E] each example's sample, ascending
+    windows: np.ndarray  # [E, 4] in image pixels
+    targets: Arrays  # [E, ...] in input pixels
+    key: str  # names the inputs: equal keys mean equal pixels or rows
+
+    def __len__(self) -> int:
+        return len(self.owners)
+
+    def predictions(self, outputs: Arrays) -> list[Arrays]:
+        """One prediction per sample, from the decoded outputs of all examples, or of the first."""
+        count = len(next(iter(outputs.values())))
+        if self.spec.size:
+            outputs = to_image(outputs, self.windows[:count], self.spec.size)
+        samples = self.split.samples[: self.owners[count - 1] + 1]
+        starts = np.searchsorted(self.owners, np.arange(len(samples) + 1)).tolist()
+        parts: list[Arrays] = [{} for _ in samples]
+        for name, values in outputs.items():
+            for part, start, stop in zip(parts, starts, starts[1:], strict=False):
+                part[name] = values[start:stop]
+        return [
+            merge(self.spec, part, sample.width, sample.height)
+            for part, sample in zip(parts, samples, strict=True)
+        ]
+
+
+def examples_of(shards: ShardSet, name: str, task: Task, training: bool = False) -> Examples:
+    split, spec = shards.splits[name], task.spec()
+    samples = split.samples
+    if spec.windows == "proposals":
+        windows = proposals(shards, name, spec.proposals)
+    else:
+        windows = [
+            box_windows(spec, sample.width, sample.height, [item.box for item in sample.objects])
+            for sample in samples
+        ]
+    if training:
+        windows = [task.training_windows(*pair) for pair in zip(samples, windows, strict=True)]
+    targets = _stack([task.targets(*pair) for pair in zip(samples, windows, strict=True)])
+    owners = np.repeat(np.arange(len(samples)), [len(each) for each in windows])
+    flat = np.concatenate(windows).astype(np.int64)
+    if spec.size:
+        targets = to_input(targets, flat, spec.size)
+    positions = hashlib.sha256(owners.tobytes() + flat.tobytes()).hexdigest()
+    key = storage.digest(shards.hash, name, positions, spec.size, spec.columns)
+    return Examples(split, spec, owners, flat, targets, key)
+
+
+def _stack(targets: Sequence[Arrays]) -> Arrays:
+    stacked = {}
+    for name, first in targets[0].items():
+        arrays = [each[name] for each in targets]
+        kind = first.dtype.kind
+        if first.ndim > 1:
+            longest = max(1, *(array.shape[1] for array in arrays))
+            arrays = [_pad(array, longest, {"f": np.nan, "i": -1}.get(kind, 0)) for array in arrays]
+        stacked[name] = np.concatenate(arrays, dtype=np.float32 if kind == "f" else None)
+    return stacked
+
+
+def _pad(array: np.ndarray, length: int, value: float) -> np.ndarray:
+    padded = np.full((len(array), length, *array.shape[2:]), value, dtype=array.dtype)
+    padded[:, : array.shape[1]] = array
+    return padded
+
+
+def proposals(shards: ShardSet, name: str, limit: int) -> list[np.ndarray]:
+    """Each image's selective-search windows, found once per data set."""
+    from sweepkit.portable.proposals import propose
+
+    split = shards.splits[name]
+    path = (
+        storage.folder("proposals") / f"{storage.digest(1, shards.hash, name, limit)}.safetensors"
+    )
+
+    def of_image(index: int) -> np.ndarray:
+        return propose(open_image(io.BytesIO(split.image(index))), limit)
+
+    with FileLock(path.with_suffix(".lock")):
+        try:
+            stored = load_file(path)
+        except (FileNotFoundError, SafetensorError):
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                found = list(pool.map(of_image, range(len(split.samples))))
+            stored = {"windows": np.concatenate(found), "ends": np.cumsum([*map(len, found)])}
+            with storage.replacing(path) as scratch:
+                save_file(stored, scratch)
+    return np.split(stored["windows"], stored["ends"][:-1])

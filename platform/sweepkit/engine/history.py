@@ -1,0 +1,53 @@
+"""A trial's results, a row per epoch, and the one rule that says which row is best."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sweepkit.task import Task
+
+# epoch (from 1), time, lr, train_loss, val_loss, and val_NAME for each of the task's metrics
+type Row = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Goal:
+    metric: str
+    maximize: bool
+
+    @classmethod
+    def of(cls, task: Task) -> "Goal":
+        return cls(task.metric, task.metrics[task.metric])
+
+    def value(self, row: Row) -> float:
+        return row[f"val_{self.metric}"]
+
+    def rank(self, row: Row) -> tuple[float, float]:
+        """Higher is better. Scores on small splits often tie, and then the lower loss wins."""
+        return (self.value(row) if self.maximize else -self.value(row)), -row["val_loss"]
+
+    def best(self, rows: Sequence[Row]) -> Row | None:
+        """The first of the best rows, and never one whose score is NaN."""
+        return max((r for r in rows if math.isfinite(self.value(r))), key=self.rank, default=None)
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What a trial has done since its last report."""
+
+    rows: list[Row]
+    status: str  # running, finished, stopped or failed
+    reason: str = ""
+    stats: dict[str, float] = field(default_factory=dict)
+    exit_code: int = 1  # of the command, should it fail for this reason
+
+
+def brief(value: Any) -> str:
+    return f"{value:.3g}" if isinstance(value, float) else str(value).replace(" ", "")
+
+
+def best_path(folder: Path, epoch: float) -> Path:
+    """Named by epoch, so that a record of the trial can never point at another epoch's weights."""
+    return folder / f"best-{int(epoch)}.safetensors"

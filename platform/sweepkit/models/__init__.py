@@ -1,0 +1,1 @@
+"""The built-in models, and a model's stages as training uses them."""

@@ -1,0 +1,76 @@
+"""The study and the winner, as the report tells them."""
+
+import json
+import shlex
+from collections import Counter
+
+from sweepkit.config.load import load
+from sweepkit.config.schema import Config
+from sweepkit.data.shards.reader import ShardSet
+from sweepkit.report import noise, page, trials
+from sweepkit.search.study import Study, name_of
+from sweepkit.search.winner import Winner
+from sweepkit.system.console import say
+from sweepkit.system.privacy import redact
+
+
+def write_report(study: Study, shards: ShardSet, best: Winner) -> str | None:
+    """The report's path, beside the model. None if it failed, which must not cost the model."""
+    path = best.path.with_name("report.html")
+    try:
+        page.write(_report_data(study, shards, best), path)
+    except Exception as error:  # a user's own task may not fit what the report draws
+        say(redact(f"The model is saved, but its report failed: {error!r}"), "yellow")
+        return None
+    return str(path)
+
+
+def _report_data(study: Study, shards: ShardSet, best: Winner) -> page.ReportData:
+    task = best.model.task
+    intervals = {
+        split: noise.interval(
+            task, each, shards.splits[split].samples, best.scores[split][task.metric]
+        )
+        for split, each in best.predictions.items()
+    }
+    activities: Counter[str] = Counter()
+    for trial in study.trials:
+        spent = (pair for pair in trial.stats.items() if pair[0].startswith("seconds_"))
+        activities.update({name.removeprefix("seconds_"): seconds for name, seconds in spent})
+    return page.ReportData(
+        name=name_of(task.config),
+        model=best.model,
+        shards=shards,
+        predictions=best.predictions["val"],
+        scores=best.scores,
+        baselines=best.baselines,
+        intervals=intervals,
+        lines=_lines(study, intervals["val"]),
+        seconds=study.seconds,
+        activities=activities,
+        command=command(task.config),
+    )
+
+
+def _lines(study: Study, band: trials.Band) -> list[trials.Line]:
+    ranking = study.ranking()
+    ranked = {trial.number for trial, _ in ranking}
+    lines: list[trials.Line] = []
+    for trial, row in [*ranking, *((t, None) for t in study.trials if t.number not in ranked)]:
+        value, epoch = (study.goal.value(row), int(row["epoch"])) if row else (None, None)
+        close = band and value is not None and band[0] <= value <= band[1]
+        style = "winner" if not lines else "close" if close else "other"
+        fields = (trial.number, trial.name, trial.params, trial.status, trial.reason, trial.history)
+        lines.append(trials.Line(*fields, value, epoch, style))
+    return lines
+
+
+def command(config: Config) -> str:
+    """`sweepkit train` with every setting that is not the task's default."""
+    defaults = load(config.task).shown()
+    words = [
+        f"{key}={value if isinstance(value, str) else json.dumps(value, separators=(',', ':'))}"
+        for key, value in config.shown().items()
+        if value != defaults[key] and not key.startswith(("sweep.", "cache."))
+    ]
+    return redact(shlex.join(["sweepkit", "train", config.task, *words]))

@@ -1,0 +1,175 @@
+"""The record of a sweep or a single training, on disk. MLflow and the report are views of it.
+
+    sweeps/NAME-KEY/sweep.json              version, id, config, time spent, the winner
+    sweeps/NAME-KEY/trials/N/trial.json     parameters, status and a row per epoch
+    sweeps/NAME-KEY/trials/N/*.safetensors  checkpoints, while they can still be of use
+
+Ray Tune's own snapshots lag behind, and can give a trial other parameters when it is restored. A
+trial is written here before it starts and after each report, so resuming repeats nothing.
+"""
+
+import json
+import re
+import shutil
+import time
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sweepkit.config.schema import Config
+from sweepkit.engine.history import Goal, Progress, Row, brief
+from sweepkit.system import storage
+
+VERSION = 1
+ENDED = ("finished", "stopped", "failed")
+# These change how long or where a sweep runs, and not what its trials are.
+BUDGET_KEYS = ("sweep.trials", "sweep.minutes", "sweep.target_minutes")
+PLACE_KEYS: tuple[str, ...] = ("sweep.cpus", "sweep.gpus", "data.source", "data.images")
+PLACE_KEYS += ("cache.gigabytes", "cache.node_gigabytes")
+
+
+@dataclass
+class Trial:
+    number: int
+    params: dict[str, Any]
+    status: str = "running"  # or interrupted, or one of ENDED
+    reason: str = ""
+    exit_code: int = 1
+    started: float = field(default_factory=time.time)
+    ended: float | None = None
+    history: list[Row] = field(default_factory=list)
+    stats: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        values = (f"{key.split('.')[1]}={brief(value)}" for key, value in self.params.items())
+        return " ".join([f"#{self.number}", *values])
+
+    @classmethod
+    def read(cls, path: Path) -> "Trial":
+        stored = json.loads(path.read_bytes())
+        return cls(stats=stored.pop("figures"), **stored)
+
+    def write(self, path: Path) -> None:
+        stored = dict(vars(self))
+        stored["figures"] = stored.pop("stats")
+        storage.write_json(path, stored)
+
+    def history_with(self, rows: list[Row]) -> list[Row]:
+        """A resumed trial reports from an earlier epoch again."""
+        return self.history[: int(rows[0]["epoch"]) - 1] + rows if rows else self.history
+
+
+def name_of(config: Config) -> str:
+    """`sweep.name`, or the task and the data's name."""
+    if config.sweep.name:
+        return config.sweep.name
+    source = str(config.shown()["data.source"])
+    return config.task if "${" in source else f"{config.task}-{Path(source).resolve().stem}"
+
+
+def folder_of(kind: str, config: Config, data_hash: str) -> Path:
+    """The same for the same data and settings, and for nothing else."""
+    defaults = Config(config.task, type(config.options)()).flat()
+    ignored = BUDGET_KEYS + PLACE_KEYS + (("sweep.",) if kind == "train" else ())
+    # Only what differs from the defaults, so that a key added in a later release changes nothing.
+    settings = {
+        key: value
+        for key, value in config.flat().items()
+        if value != defaults[key] and not key.startswith(ignored)
+    }
+    if config.model.weights and (weights := Path(config.model.weights).expanduser()).is_file():
+        settings["model.weights"] = (weights.stat().st_size, weights.stat().st_mtime_ns)
+    key = storage.digest(kind, config.task, settings, list(config.sweep.space), data_hash)
+    slug = re.sub(r"[^\w-]+", "-", name_of(config))[:60].strip("-")
+    return storage.folder("sweeps") / f"{slug}-{key[:12]}"
+
+
+class Study:
+    """The caller holds the folder's lock."""
+
+    def __init__(self, folder: Path, config: Config, goal: Goal) -> None:
+        self.folder, self.goal = folder, goal
+        self.on_change: Callable[[Trial], None] = lambda trial: None
+        path = folder / "sweep.json"
+        self.metadata: dict[str, Any] = {
+            "version": VERSION,
+            "id": uuid.uuid4().hex,
+            "config": config.shown(),
+            "started": time.time(),
+            "seconds": 0.0,
+            "winner": None,
+        }
+        if path.exists():
+            self.metadata = json.loads(path.read_bytes())
+            storage.check_version(path, self.metadata.get("version"), VERSION)
+        stored = map(Trial.read, folder.glob("trials/*/trial.json"))
+        self.trials = sorted(stored, key=lambda trial: trial.number)
+        self._opened, self._spent_before = time.monotonic(), self.metadata["seconds"]
+        self.save()
+
+    @property
+    def seconds(self) -> float:
+        """Time spent on this sweep by all the commands that ran it."""
+        return self._spent_before + time.monotonic() - self._opened
+
+    def save(self, **metadata: Any) -> None:
+        self.metadata |= metadata
+        self.folder.mkdir(exist_ok=True)
+        storage.write_json(self.folder / "sweep.json", self.metadata)
+
+    def trial_folder(self, trial: Trial) -> Path:
+        return self.folder / "trials" / str(trial.number)
+
+    def add(self, params: dict[str, Any]) -> Trial:
+        trial = Trial(max((each.number for each in self.trials), default=0) + 1, params)
+        shutil.rmtree(self.trial_folder(trial), ignore_errors=True)
+        self.trial_folder(trial).mkdir(parents=True)
+        self.trials.append(trial)
+        self.mark(trial, "running")
+        return trial
+
+    def record(self, trial: Trial, progress: Progress) -> None:
+        trial.history = trial.history_with(progress.rows)
+        trial.stats, trial.exit_code = progress.stats, progress.exit_code
+        self.mark(trial, progress.status, progress.reason)
+
+    def mark(self, trial: Trial, status: str, reason: str = "") -> None:
+        trial.status, trial.reason = status, reason
+        trial.ended = None if status == "running" else time.time()
+        trial.write(self.trial_folder(trial) / "trial.json")
+        self.save(seconds=self.seconds)
+        if status in ENDED:
+            self._prune()
+        self.on_change(trial)
+
+    def unfinished(self) -> list[Trial]:
+        return [trial for trial in self.trials if trial.status not in ENDED]
+
+    def best_row(self, trial: Trial) -> Row | None:
+        return self.goal.best(trial.history)
+
+    def ranking(self) -> list[tuple[Trial, Row]]:
+        """The trials that ended with a score, and their best epochs, the winner first."""
+        scored = [
+            (trial, row)
+            for trial in self.trials
+            if trial.status in ("finished", "stopped") and (row := self.best_row(trial))
+        ]
+        return sorted(scored, key=lambda pair: self.goal.rank(pair[1]), reverse=True)
+
+    def _prune(self) -> None:
+        """Of the trials that ended, only the leader keeps a checkpoint: its best."""
+        files = list(self.folder.glob("trials/*/*.safetensors"))
+        ended = {str(trial.number): trial for trial in self.trials if trial.status in ENDED}
+        rivals = [
+            (self.goal.rank(row), -trial.number)
+            for name in {file.parent.name for file in files} & ended.keys()
+            if (trial := ended[name]).status != "failed" and (row := self.best_row(trial))
+        ]
+        leader = str(-max(rivals)[1]) if rivals else None
+        for file in files:
+            if file.parent.name in ended and (file.parent.name != leader or file.stem == "last"):
+                file.unlink(missing_ok=True)

@@ -1,0 +1,81 @@
+"""Turn the best epoch of the best trial into a model, and score it on the test split."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from sweepkit.config.schema import Config
+from sweepkit.engine import checkpoint
+from sweepkit.engine.clock import Clock
+from sweepkit.engine.history import Row, best_path
+from sweepkit.engine.loader import Loader
+from sweepkit.engine.scoring import Scorer
+from sweepkit.engine.trained import TrainedModel
+from sweepkit.engine.workspace import Workspace
+from sweepkit.errors import InputError, SweepkitError
+from sweepkit.models.backbone import Network
+from sweepkit.patches.cpu_layers import sped_up
+from sweepkit.portable.spec import Arrays
+from sweepkit.search.study import Study, Trial
+from sweepkit.system import storage
+from sweepkit.system.device import Device
+
+
+@dataclass(frozen=True)
+class Winner:
+    trial: Trial
+    row: Row
+    model: TrainedModel
+    path: Path
+    # By split: "val", and "test" if there is one.
+    predictions: dict[str, list[Arrays]]
+    scores: dict[str, dict[str, float]]
+    baselines: dict[str, dict[str, float]]
+
+
+def leader(study: Study) -> tuple[Trial, Row]:
+    if ranking := study.ranking():
+        return ranking[0]
+    first = min(study.trials, key=lambda trial: trial.ended or 0)
+    count = len(study.trials)
+    opening = "Training failed." if count == 1 else f"All {count} trials failed. The first cause:"
+    kind = InputError if first.exit_code == InputError.exit_code else SweepkitError
+    raise kind(f"{opening} {first.reason}")
+
+
+def finalize(study: Study, workspace: Workspace, config: Config) -> Winner:
+    trial, row = leader(study)
+    config = config.with_values(trial.params)
+    task = workspace.task(config)
+    try:
+        stored, _ = checkpoint.load(best_path(study.trial_folder(trial), row["epoch"]))
+    except (checkpoint.Damaged, FileNotFoundError) as error:
+        trial.history = []
+        study.mark(trial, "interrupted")
+        raise SweepkitError(f"{error} The same command trains {trial.name} again.") from None
+    trained = checkpoint.under("weights", stored)
+    model = TrainedModel.from_trial(workspace, task, trained)
+    name = f"{study.folder.name.rpartition('-')[0]}-{study.metadata['id'][:8]}-{trial.number}"
+    path = storage.folder("models", name) / "model.safetensors"
+    model.save(path)
+
+    outputs = {"val": {k: v.numpy() for k, v in checkpoint.under("outputs", stored).items()}}
+    if workspace.shards.counts["test"]:
+        # A cluster's driver need not have a GPU like the one that trained.
+        here = replace(config.train, device="cpu" if config.train.device == "cpu" else "auto")
+        device, depth = Device.for_training(here), config.model.frozen
+        network = Network(workspace.backbone(task), task, depth)
+        network.load_state_dict(trained)
+        loader = Loader(workspace, task, "test", device, Clock(), depth=depth, keep=False)
+        outputs["test"], _ = Scorer(sped_up(network, device), loader).run()
+    predictions, scores, baselines = {}, {}, {}
+    for split, decoded in outputs.items():
+        examples = workspace.examples(task, split)
+        samples = examples.split.samples
+        predictions[split] = examples.predictions(decoded)
+        scores[split] = _floats(task.score(predictions[split], samples))
+        baselines[split] = _floats(task.score(task.baseline(samples), samples))
+    return Winner(trial, row, model, path, predictions, scores, baselines)
+
+
+def _floats(scores: dict[str, float]) -> dict[str, float]:
+    return {name: float(value) for name, value in scores.items()}

@@ -1,0 +1,1 @@
+"""This machine and process: the home folder, devices, the console, imports and privacy."""

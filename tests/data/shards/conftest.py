@@ -1,0 +1,3 @@
+from tests.data.formats.conftest import root
+
+__all__ = ["root"]

@@ -1,0 +1,107 @@
+import subprocess
+import sys
+
+import pytest
+import timm
+import torch
+from safetensors.torch import save_file
+
+from sweepkit.config.load import load
+from sweepkit.errors import InputError
+from sweepkit.models.backbone import Stages, build_backbone
+from sweepkit.models.frozen import flatten, freeze, unflatten
+from sweepkit.system.device import Device
+from sweepkit_tasks.classify import Classify
+
+FAMILIES = [
+    "resnet10t",
+    "vgg11_bn",
+    "mobilenetv3_small_050",
+    "mobilenetv4_conv_small_035",
+    "efficientnet_b0",
+    "convnext_atto",
+    "vit_tiny_patch16_224",
+]
+
+
+def backbone_of(*overrides, stride=None):
+    config = load("classify", ["data.size=64x32", *overrides])
+    task = Classify(config, ["a", "b"], {})
+    task.stride = stride
+    return build_backbone(config, task)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_the_stages_are_the_timm_model_frozen_or_not(name, tmp_path):
+    torch.manual_seed(0)
+    reference = timm.create_model(name)
+    for module in reference.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):  # statistics that folding has to respect
+            for values in (module.running_var, module.weight, module.bias, module.running_mean):
+                values.data.uniform_(0.5, 1.0)
+    save_file(reference.state_dict(), tmp_path / "weights.safetensors")
+    backbone = backbone_of(f"model.name={name}", f"model.weights={tmp_path}/weights.safetensors")
+    if name.startswith("vit"):
+        reference.set_input_size((32, 64))
+
+    pixels = torch.randint(0, 256, (2, 32, 64, 3), dtype=torch.uint8)
+    mean, std = (torch.tensor(reference.pretrained_cfg[key]) for key in ("mean", "std"))
+    with torch.no_grad():
+        maps = reference.eval().forward_features(((pixels / 255 - mean) / std).permute(0, 3, 1, 2))
+        expected = reference.forward_head(maps, pre_logits=True)
+        (whole,) = Stages(backbone, 0, 5)([pixels])
+        state = [pixels]
+        for index in range(5):
+            stage = freeze(backbone, index, Device(torch.device("cpu"), "fp32"), state[0])
+            assert not any(isinstance(m, torch.nn.BatchNorm2d) for m in stage.modules())
+            state = unflatten(flatten(stage(state)), backbone.state_shapes(index + 1))
+    for found in (whole, state[0]):
+        assert (found.flatten(1) - expected).norm() < 1e-4 * expected.norm()
+    owned = [id(p) for stage in backbone.stages for p in stage.parameters()]
+    assert len(owned) == len(set(owned)) == len(list(reference.parameters())) - 2
+
+
+@pytest.mark.parametrize(
+    ("name", "sizes"),
+    [("resnet10t", [(4, 8), (2, 4), (1, 2)]), ("vit_tiny_patch16_224", [(2, 4)])],
+)
+def test_a_head_gets_one_map_per_resolution_across_any_cut(name, sizes):
+    overrides = [f"model.name={name}", "model.pretrained=false", "model.pooled=false"]
+    backbone = backbone_of(*overrides, stride=8)
+    pixels = torch.randint(0, 256, (2, 32, 64, 3), dtype=torch.uint8)
+    whole = Stages(backbone, 0, 5)([pixels])
+    assert [tuple(each.shape[2:]) for each in whole] == sizes
+    for depth in range(1, 6):
+        state = unflatten(
+            flatten(Stages(backbone, 0, depth)([pixels])), backbone.state_shapes(depth)
+        )
+        torch.testing.assert_close(Stages(backbone, depth, 5)(state), whole, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        (["model.name=resnet81"], "timm has no such model. Did you mean resnet18"),
+        (["model.name=resnet18.tv_in2k"], "Did you mean resnet18.tv_in1k"),
+        (["model.name=regnety_002", "model.pretrained=false"], "only these families"),
+        (["model.weights=missing.pt"], "no such file"),
+        (["model.name=resnet10t", f"model.weights={__file__}"], "does not hold weights of"),
+    ],
+)
+def test_a_wrong_model_is_named(overrides, message):
+    with pytest.raises(InputError, match=message):
+        backbone_of(*overrides)
+
+
+def test_timm_comes_without_the_compiler_and_can_still_reach_it():
+    program = """
+import sys, torch
+from sweepkit.system.startup import UNSEEN_TORCH, preload_timm
+preload_timm()
+assert "timm" in sys.modules
+assert "torch._dynamo" not in sys.modules or torch.__version__ >= UNSEEN_TORCH
+assert sys.modules["torchvision.ops.roi_align"].is_compile_supported("cpu")
+assert torch.compile(torch.compiler.disable(abs), backend="eager")(-1) == 1
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

@@ -1,3 +1,0 @@
-from tests.formats.conftest import root
-
-__all__ = ["root"]
