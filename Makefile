@@ -9,7 +9,7 @@ override CONFIG := $(value CONFIG)
 export DATA CONFIG
 INPUT = "$$CONFIG" $${DATA:+"data.source=$$DATA"} $(ARGS)
 
-.PHONY: submit test-cluster help install demo shards dry-run sweep ui test lint quality bench
+.PHONY: submit test-slow test-cluster help install demo shards dry-run sweep ui test lint quality bench
 
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## /{printf "  %-13s %s\n", $$1, $$2}' Makefile
@@ -43,8 +43,11 @@ submit: $(INSTALLED) ## the search on a cluster: CLUSTER=infra/aws.yaml, and as 
 ui: $(INSTALLED) ## MLflow's UI
 	@$(BIN)/sweepkit ui
 
-test: $(INSTALLED) ## the tests
-	$(BIN)/pytest $(ARGS)
+test: $(INSTALLED) ## the quick tests
+	$(BIN)/pytest -m "not slow" $(ARGS)
+
+test-slow: $(INSTALLED) ## the slow tests, such as every family of timm
+	$(BIN)/pytest -m slow $(ARGS)
 
 test-cluster: $(INSTALLED) .tools/bin/weed ## the tests on real servers and nodes; needs root
 	tests/cluster/isolated $(BIN)/pytest -p no:cacheprovider tests/cluster $(ARGS)
