@@ -10,6 +10,7 @@ import numpy as np
 
 from sweepkit.config.schema import Config, between, one_of, setting
 from sweepkit.errors import InputError
+from sweepkit.model import find_model
 from sweepkit.portable.spec import Arrays
 from sweepkit.sample import LabelKind, Sample
 from sweepkit.task import Shape, Task, Tensors
@@ -41,7 +42,7 @@ class Classify(Task):
 
     @classmethod
     def unused(cls, config: Config) -> dict[str, str]:
-        flat = config.model.name == "mlp" or (config.model.pooled and config.model.name != "cnn")
+        flat = find_model(config.model).ends_in_vector
         return {"options.head": "the backbone ends in a vector already"} if flat else {}
 
     def targets(self, sample: Sample, windows: np.ndarray) -> Arrays:
@@ -65,7 +66,7 @@ class Classify(Task):
         if options.dropout:
             layers.append(nn.Dropout(options.dropout))
         output = nn.Linear(width, 1 if options.output == "sigmoid" else len(self.classes))
-        if self.config.model.name not in ("cnn", "mlp") and not options.hidden:
+        if find_model(self.config.model).fine_tuned and not options.hidden:
             # Random weights here would send noise into pretrained stages in the first steps.
             nn.init.zeros_(output.weight)
             nn.init.zeros_(output.bias)

@@ -99,7 +99,7 @@ def test_a_path_from_the_environment_is_shown_as_written(monkeypatch):
         ("sweep.space.data.val=[0.1,0.2]", "cannot be compared"),
         ("sweep.space.cache.gigabytes=[1,2]", "does not change a trial"),
         ("sweep.space.train.momentum=[0.5,0.9]", "only train.optimizer=sgd reads it"),
-        ("sweep.space.model.channels=[[4],[8]]", "only cnn and mlp read it"),
+        ("sweep.space.model.channels=[[4],[8]]", "does not read it"),
         ("sweep.space.model.frozen=[3,9]", "has 5 stages"),
         ("sweep.search=grid", "needs a list of values for train.lr"),
     ],

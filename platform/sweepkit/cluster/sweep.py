@@ -5,7 +5,6 @@ from pathlib import Path
 
 from sweepkit.cluster.session import ray_session
 from sweepkit.config import space
-from sweepkit.config.rules import OWN_MODELS
 from sweepkit.config.schema import Config
 from sweepkit.engine.workspace import Workspace
 from sweepkit.search import budget
@@ -14,7 +13,7 @@ from sweepkit.search.sampler import Sampler
 from sweepkit.search.study import Study, Trial
 from sweepkit.system.console import say
 from sweepkit.system.place import is_local
-from sweepkit.system.startup import preload_timm
+from sweepkit.system.startup import preload
 
 
 def sweep(config: Config, forks: Path | None) -> Result:
@@ -43,8 +42,8 @@ def sweep(config: Config, forks: Path | None) -> Result:
                 return waiting.pop(0)
             if (point := sampler.next()) is not None:
                 return study.add(point)
-            if config.model.name not in OWN_MODELS:  # for the winner, while the last trials run
-                threading.Thread(target=preload_timm).start()
+            # For the winner, while the last trials run.
+            threading.Thread(target=preload, args=space.model_imports(config)).start()
             return None
 
         log = study.folder / "ray.log"

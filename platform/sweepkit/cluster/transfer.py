@@ -6,10 +6,10 @@ from pathlib import Path
 
 from sweepkit.cluster import node_cache
 from sweepkit.cluster.shared import SharedStorage, location
-from sweepkit.config.rules import OWN_MODELS
 from sweepkit.config.schema import Config, ModelConfig
 from sweepkit.engine.history import best_path
 from sweepkit.engine.workspace import Job
+from sweepkit.model import find_model
 from sweepkit.search.study import ENDED, Study, Trial
 from sweepkit.system.console import say
 from sweepkit.system.privacy import redact
@@ -43,11 +43,7 @@ class DriverFiles:
         return SharedPaths(self.shared, self.run, self.shards, self._weights_of(model), folder)
 
     def _weights_of(self, model: ModelConfig) -> str | None:
-        if model.name in OWN_MODELS:
-            return None
-        from sweepkit.models.weights import weights_file
-
-        if not (file := weights_file(model)):
+        if not (file := find_model(model).weights_file()):
             return None
         if file not in self._weights:  # timm tells a file's format by its suffix
             self._weights[file] = self.shared.publish({f"weights{file.suffix}": file})

@@ -1,53 +1,56 @@
 """Rules that span several keys."""
 
+from collections.abc import Sequence
 from dataclasses import fields
 
-from sweepkit.config.schema import AugmentConfig, Config
+from sweepkit.config.schema import AugmentConfig, Config, ModelConfig
 from sweepkit.errors import InputError, suggest
+from sweepkit.model import STAGES, find_model
 from sweepkit.task import find_task
 
-TIMM_STAGES = 5
 OWN_MODELS = ("cnn", "mlp")
 
 
-def stage_count(config: Config) -> int:
-    return len(config.model.channels) if config.model.name in OWN_MODELS else TIMM_STAGES
-
-
 def check(config: Config) -> None:
-    task, model = find_task(config.task), config.model
+    task = find_task(config.task)
     if config.train.metric not in (None, *task.metrics):
         hint = suggest(str(config.train.metric), task.metrics)
         raise InputError(f"train.metric={config.train.metric}: {config.task} has no such. {hint}")
-    if model.frozen > stage_count(config):
-        raise InputError(
-            f"model.frozen={model.frozen}: {model.name} has {stage_count(config)} stages. "
-            "Set model.frozen to that or less."
-        )
-    if (model.name == "mlp") != (task.labels == "table"):
-        raise InputError(
-            f"model.name={model.name}: mlp is the model for tables, and only for them."
-        )
-    if model.name == "cnn" and min(config.data.size) < 2 ** len(model.channels):
-        raise InputError(
-            f"data.size={min(config.data.size)}: each of cnn's {len(model.channels)} stages halves "
-            f"the input, so it needs at least {2 ** len(model.channels)}."
-        )
+    _check_model(config.model, task.labels == "table", config.data.size)
     if config.data.val + config.data.test >= 1:
         raise InputError("data.val and data.test must leave a share of the samples for training.")
+
+
+def _check_model(config: ModelConfig, table: bool, size: Sequence[int]) -> None:
+    model = find_model(config)
+    if (model.inputs == "table") != table:
+        raise InputError(
+            f"model.name={config.name}: this model is not for {'tables' if table else 'images'}. "
+            "mlp is the model for tables, and only for them."
+        )
+    if not config.channels:
+        raise InputError("model.channels=[]: give the width of at least one stage, such as [64].")
+    if config.frozen > max(model.stage_count or 0, STAGES):
+        count = model.stage_count or f"at most {STAGES}"
+        raise InputError(
+            f"model.frozen={config.frozen}: {config.name} has {count} stages. "
+            "Set model.frozen to that or less."
+        )
+    model.check(size)
 
 
 def unused(config: Config) -> dict[str, str]:
     """The keys that have no effect under this config, each with the reason."""
     task, model, train = find_task(config.task), config.model, config.train
     pixels = ["data.size", "data.grey", *(f"augment.{f.name}" for f in fields(AugmentConfig))]
-    own = model.name in OWN_MODELS
+    kind = find_model(model)
+    unread = {f.name for f in fields(model)} - {"name", "frozen", "weights", *kind.reads}
+    all_frozen = model.frozen >= (kind.stage_count or STAGES)
     cases = [
         (task.labels == "table", pixels, "a table has no pixels"),
-        (not own, ["model.channels", "model.batch_norm"], "only cnn and mlp read it"),
-        (own, ["model.pretrained", "model.weights", "model.pooled"], "only timm models read it"),
+        (True, [f"model.{name}" for name in unread], f"{model.name} does not read it"),
         (model.weights, ["model.pretrained"], "model.weights names the weights"),
-        (model.frozen == stage_count(config), ["train.backbone_lr"], "every stage is frozen"),
+        (all_frozen, ["train.backbone_lr"], "every stage is frozen"),
         (train.optimizer != "sgd", ["train.momentum"], "only train.optimizer=sgd reads it"),
         (train.epochs <= (train.patience or 0), ["train.patience"], "training ends sooner"),
     ]

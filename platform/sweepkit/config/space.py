@@ -9,6 +9,7 @@ from sweepkit.config.rules import check, unused
 from sweepkit.config.schema import Config, Range
 from sweepkit.config.values import PATH_KEYS, Keys
 from sweepkit.errors import InputError
+from sweepkit.model import find_model
 
 # Scores are comparable only on one validation split and by one metric.
 SHAPES_INPUT = ("data.size", "data.grey")
@@ -73,6 +74,11 @@ def corners(config: Config) -> list[Config]:
     points = list(itertools.islice(grid(space), 500))
     points += [points[0] | point for key in space for point in grid({key: space[key]})]
     return [config.with_values(point) for point in points]
+
+
+def model_imports(config: Config) -> list[str]:
+    """The slow libraries that the sweep's models need, for workers to import ahead of time."""
+    return sorted({name for each in corners(config) for name in find_model(each.model).imports})
 
 
 def check_space(config: Config) -> None:

@@ -39,7 +39,7 @@ class Loader:
         """Without `keep`, the data is read once, and nothing is added to the feature cache."""
         config = task.config
         self.workspace, self.task, self.device, self.clock = workspace, task, device, clock
-        self.depth, self.keep = depth, keep
+        self.depth, self.keep = depth and self.backbone.depth(depth), keep
         self.examples = workspace.examples(task, split)
         self.training = split == "train"
         self.blank = blank_input(self.examples.spec)
@@ -57,7 +57,7 @@ class Loader:
             "points" in self.targets,
         )
         # Scoring gives the same at any batch size, and small rows go faster in large batches.
-        least = 1 if self.training else SMALL // self._width(depth)
+        least = 1 if self.training else SMALL // self._width(self.depth)
         self.sizes = _batch_sizes(len(self.examples), max(config.train.batch_size, least))
 
     def order(self, epoch: int) -> Tensor:

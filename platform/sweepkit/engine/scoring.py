@@ -1,23 +1,25 @@
 """Run a network over a split."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from sweepkit.engine.loader import Loader
 from sweepkit.engine.replay import Result, replayed
+from sweepkit.models.backbone import Network
 from sweepkit.portable.spec import Arrays
 from sweepkit.task import Tensors
 
 
 class Scorer:
-    def __init__(self, network: nn.Module, loader: Loader) -> None:
+    def __init__(self, network: Network, loader: Loader) -> None:
         def step(state: list[Tensor], targets: Tensors) -> Result:
             with loader.device.autocast():
                 outputs = network(*state)
             return loader.task.loss(outputs, targets), loader.task.decode(outputs)
 
         self.network, self.loader = network, loader
-        self._step = replayed(step, loader.task, loader.device.torch)
+        place = loader.device.torch
+        self._step = replayed(step, loader.task, place) if network.replayable else step
 
     @torch.no_grad()
     def run(self, limit: int | None = None) -> tuple[Arrays, float]:

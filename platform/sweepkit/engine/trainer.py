@@ -176,4 +176,5 @@ def _training_step(network: Network, task: Task, optimizer: Optimizer, device: D
         optimizer.update(loss, lr)
         return loss.detach(), {}
 
-    return step if optimizer.waits else replayed(step, task, device.torch)
+    replays = network.replayable and not optimizer.waits
+    return replayed(step, task, device.torch) if replays else step

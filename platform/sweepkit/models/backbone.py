@@ -9,13 +9,12 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
-from sweepkit.config.rules import OWN_MODELS
 from sweepkit.config.schema import Config
 from sweepkit.errors import InputError
+from sweepkit.model import find_model
 from sweepkit.portable import tables
 from sweepkit.portable.spec import Spec
 from sweepkit.system import storage
-from sweepkit.system.startup import preload_timm
 from sweepkit.task import Shape, Task
 
 LUMA = (0.299, 0.587, 0.114)
@@ -56,6 +55,11 @@ class Backbone:
     shapes: list[Shape]  # of each stage's output for one input
     out_indices: list[int]  # the stages whose outputs the head reads
     design: str  # names what the weights do not: the architecture, input and out_indices
+    replayable: bool
+
+    def depth(self, frozen: int) -> int:
+        """How many stages `model.frozen` freezes: all of them, where there are fewer."""
+        return min(frozen, len(self.stages))
 
     def state_shapes(self, depth: int) -> list[Shape]:
         """The outputs of the first `depth` stages that later stages or the head read."""
@@ -73,7 +77,7 @@ class Backbone:
 def design_of(config: Config, task: Task) -> str:
     """Equal for configs whose backbones differ at most in their starting weights."""
     model, spec = config.model, task.spec()
-    layers = [model.channels, model.batch_norm] if model.name in OWN_MODELS else model.pooled
+    layers = [getattr(model, key) for key in find_model(model).reads if key != "pretrained"]
     return storage.digest(model.name, layers, spec.size, spec.grey, spec.columns, task.stride)
 
 
@@ -82,17 +86,11 @@ def build_backbone(config: Config, task: Task, load: bool = True) -> Backbone:
     model, spec = config.model, task.spec()
     torch.manual_seed(config.train.seed)
     x = blank_input(spec)
-    if model.name in OWN_MODELS:
-        layers = _own_stages(config, x.shape[-1])
-        statistics = {"mean": [0.5] * 3, "std": [0.25] * 3}
-    else:
-        preload_timm()
-        from sweepkit.models import timm_stages
-
-        layers, statistics = timm_stages.split_stages(model, spec.size, load)
+    layout = find_model(model).build((3, *spec.size[::-1]) if spec.size else (x.shape[1],), load)
+    first, *rest = layout.stages
     if spec.size:
-        layers[0].insert(0, Normalise(statistics["mean"], statistics["std"], spec.grey))
-    stages: list[nn.Module] = [nn.Sequential(*stage).eval() for stage in layers]
+        first = [Normalise(layout.mean, layout.std, spec.grey), *first]
+    stages: list[nn.Module] = [nn.Sequential(*stage).eval() for stage in (first, *rest)]
     shapes = []
     try:
         with torch.no_grad():
@@ -107,22 +105,7 @@ def build_backbone(config: Config, task: Task, load: bool = True) -> Backbone:
         finer = len(shape) == 3 and shape[1:] != shapes[out_indices[0]][1:]
         if finer and shape[2] <= -(-spec.size[0] // (task.stride or 1)):
             out_indices.insert(0, index)
-    return Backbone(stages, shapes, out_indices, design_of(config, task))
-
-
-def _own_stages(config: Config, inputs: int) -> list[list[nn.Module]]:
-    model = config.model
-    stages: list[list[nn.Module]] = []
-    for before, after in zip([inputs, *model.channels], model.channels, strict=False):
-        if model.name == "mlp":
-            norm: list[nn.Module] = [nn.BatchNorm1d(after)] * model.batch_norm
-            stages.append([nn.Linear(before, after), *norm, nn.ReLU()])
-        else:
-            norm = [nn.BatchNorm2d(after)] * model.batch_norm
-            # Pooling before ReLU gives the same values for a quarter of the work.
-            convolution = nn.Conv2d(before, after, 3, padding=1, bias=not norm)
-            stages.append([convolution, *norm, nn.MaxPool2d(2), nn.ReLU()])
-    return stages
+    return Backbone(stages, shapes, out_indices, design_of(config, task), layout.replayable)
 
 
 class Stages(nn.Module):
@@ -150,6 +133,7 @@ class Network(nn.Module):
     def __init__(self, backbone: Backbone, task: Task, depth: int = 0) -> None:
         super().__init__()
         self.stages = Stages(backbone, depth, len(backbone.stages))
+        self.replayable = backbone.replayable or depth >= len(backbone.stages)
         torch.manual_seed(task.config.train.seed + 1)
         self.head = task.head([backbone.shapes[index] for index in backbone.out_indices])
 

@@ -10,9 +10,9 @@ from timm import models
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from sweepkit.config.rules import TIMM_STAGES
 from sweepkit.config.schema import ModelConfig
 from sweepkit.errors import InputError
+from sweepkit.model import STAGES
 from sweepkit.models.weights import weights_file
 
 type Layers = list[nn.Module]
@@ -114,7 +114,7 @@ def split_stages(
     with _SkipInit() if file or not load else contextlib.nullcontext():
         net: Any = timm.create_model(model.name, num_classes=0)
     stages = FAMILIES[type(net)](net) if type(net) in FAMILIES else []
-    if len(stages) != TIMM_STAGES:
+    if len(stages) != STAGES:
         families = ", ".join(family.__name__ for family in FAMILIES)
         raise InputError(f"model.name={model.name}: sweepkit cuts only these families: {families}.")
     if model.pooled:

@@ -1,10 +1,13 @@
 """What comes before any trial: shards, weights, and epochs that suit the data."""
 
-from sweepkit.config.rules import OWN_MODELS
+from dataclasses import replace
+
+from sweepkit.config import space
 from sweepkit.config.schema import Config
 from sweepkit.data.shards import summary
 from sweepkit.data.shards.build import ensure_shards
 from sweepkit.engine.workspace import Job, Workspace
+from sweepkit.model import find_model
 from sweepkit.search import budget
 from sweepkit.system.console import say
 from sweepkit.system.device import Device
@@ -22,15 +25,36 @@ def prepare(config: Config, candidates: list[Config]) -> Workspace:
     for note in workspace.task(config).notes():
         say(note)
     for model in {repr(each.model): each.model for each in candidates}.values():
-        if model.name not in OWN_MODELS:
-            from sweepkit.models.weights import weights_file
-
-            weights_file(model)
+        find_model(model).weights_file()
     return workspace
 
 
 def sized(config: Config, workspace: Workspace) -> Config:
-    """A sweep's config, with epochs that suit the amount of data. A cluster counts as a GPU."""
+    """A sweep's config, with a space that suits the model and the amount of data."""
+    return _fit_epochs(_fit_depths(config, workspace), workspace)
+
+
+def _fit_depths(config: Config, workspace: Workspace) -> Config:
+    """Depths past a model's last stage all mean the same, so only one of them is searched."""
+    axis = config.sweep.space.get("model.frozen")
+    if axis is None:
+        return config
+    models = {repr(replace(each.model, frozen=0)): each for each in space.corners(config)}
+    most = max(
+        find_model(each.model).stage_count or len(workspace.backbone(workspace.task(each)).stages)
+        for each in models.values()
+    )
+    depths = axis if isinstance(axis, list) else range(axis.low, axis.high + 1)
+    if max(depths) <= most:
+        return config
+    distinct = list(dict.fromkeys(min(depth, most) for depth in depths))
+    say(f"The model has {most} stage{'s' * (most > 1)}, so trials freeze {distinct} of them.")
+    axes = config.sweep.space | {"model.frozen": distinct}
+    return config.with_values({"sweep.space": axes, "model.frozen": min(config.model.frozen, most)})
+
+
+def _fit_epochs(config: Config, workspace: Workspace) -> Config:
+    """A cluster counts as a GPU."""
     if not config.sweep.examples:
         return config
     count = len(workspace.examples(workspace.task(config), "train"))
