@@ -9,6 +9,7 @@ import torch
 from filelock import FileLock
 from torch import Tensor
 
+from sweepkit.cache.eviction import evict
 from sweepkit.cache.table import Rows, Table, Unwritable
 from sweepkit.system import storage
 
@@ -92,14 +93,12 @@ class FeatureCache:
         used = sum(stat.st_size for stat in files.values())
         # Leave half of the disk to checkpoints and to everyone else.
         excess = used + size - min(self.budget, (used + shutil.disk_usage(self.root).free) / 2)
-        idle = [path for path, stat in files.items() if stat.st_mtime < self.started]
-        if excess > sum(files[path].st_size for path in idle):
-            return False
-        for path in sorted(idle, key=lambda path: files[path].st_mtime):
-            if excess > 0:
-                shutil.rmtree(path.parent, ignore_errors=True)
-                excess -= files[path].st_size
-        return True
+        idle = {
+            path.parent: (stat.st_mtime, stat.st_size)
+            for path, stat in files.items()
+            if stat.st_mtime < self.started
+        }
+        return not evict(idle, excess)
 
     def _for_gpu(self, table: Table, compute: Rows) -> Tensor | None:
         chunks = torch.arange(table.shape[0]).split(table.chunk)

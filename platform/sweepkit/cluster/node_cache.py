@@ -15,6 +15,7 @@ from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
 
+from sweepkit.cache.eviction import evict
 from sweepkit.cluster.shared import SharedStorage, sha256
 from sweepkit.errors import StorageError
 from sweepkit.system import storage
@@ -87,18 +88,17 @@ def _damaged(shared: SharedStorage, digest: str, name: str) -> StorageError:
 def _make_room(entry: Path, size: int, limit: float) -> None:
     sizes = {each.parent: storage.size_of(each) for each in entry.parent.glob("*/files")}
     sizes.pop(entry, None)
-    idle = [other for other in sizes if not any(map(storage.is_held, other.glob("*.lock")))]
-    excess = sum(sizes.values()) + size - limit
-    if (short := excess - sum(sizes[other] for other in idle)) > 0:
+    idle = {
+        other: (_last_used(other), sizes[other])
+        for other in sizes
+        if not any(map(storage.is_held, other.glob("*.lock")))
+    }
+    if short := evict(idle, sum(sizes.values()) + size - limit):
         raise StorageError(
             f"A node's cache needs {(limit + short) / 1e9:.3g} GB and may take {limit / 1e9:.3g}. "
             "Raise cache.node_gigabytes, or give the node a larger disk."
         )
-    for other in sorted(idle, key=_last_used):
-        if excess > 0:
-            shutil.rmtree(other)
-            excess -= sizes[other]
 
 
 def _last_used(entry: Path) -> float:
-    return max(path.stat().st_mtime for path in entry.iterdir())
+    return max(path.stat().st_mtime for path in entry.iterdir() if path.suffix != ".lock")

@@ -1,7 +1,7 @@
 """A trial's results, a row per epoch, and the one rule that says which row is best."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -26,11 +26,19 @@ class Goal:
 
     def rank(self, row: Row) -> tuple[float, float]:
         """Higher is better. Scores on small splits often tie, and then the lower loss wins."""
-        return (self.value(row) if self.maximize else -self.value(row)), -row["val_loss"]
+        loss = row.get("val_loss", math.inf)
+        return (self.value(row) if self.maximize else -self.value(row)), -loss
+
+    def ranked[T](self, rivals: Iterable[tuple[T, Row | None]]) -> list[tuple[T, Row]]:
+        """Epochs, trials or models with their rows: the best first, and equals in the given order.
+
+        Those without a row, or whose score is NaN, are left out.
+        """
+        scored = [(each, row) for each, row in rivals if row and math.isfinite(self.value(row))]
+        return sorted(scored, key=lambda pair: self.rank(pair[1]), reverse=True)
 
     def best(self, rows: Sequence[Row]) -> Row | None:
-        """The first of the best rows, and never one whose score is NaN."""
-        return max((r for r in rows if math.isfinite(self.value(r))), key=self.rank, default=None)
+        return next((row for _, row in self.ranked(enumerate(rows))), None)
 
 
 @dataclass(frozen=True)

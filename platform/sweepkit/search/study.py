@@ -13,8 +13,8 @@ import re
 import shutil
 import time
 import uuid
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -151,25 +151,27 @@ class Study:
     def best_row(self, trial: Trial) -> Row | None:
         return self.goal.best(trial.history)
 
-    def ranking(self) -> list[tuple[Trial, Row]]:
+    def ranking(self, trials: Iterable[Trial] | None = None) -> list[tuple[Trial, Row]]:
         """The trials that ended with a score, and their best epochs, the winner first."""
-        scored = [
-            (trial, row)
-            for trial in self.trials
-            if trial.status in ("finished", "stopped") and (row := self.best_row(trial))
-        ]
-        return sorted(scored, key=lambda pair: self.goal.rank(pair[1]), reverse=True)
+        return self.goal.ranked(
+            (trial, self.best_row(trial))
+            for trial in (self.trials if trials is None else trials)
+            if trial.status in ("finished", "stopped")
+        )
+
+    def would_lead(self, trial: Trial, rows: list[Row]) -> Row | None:
+        """The best epoch of `trial`, if ending with these further rows would put it first."""
+        ended = replace(trial, status="finished", history=trial.history_with(rows))
+        ranking = self.ranking(ended if each is trial else each for each in self.trials)
+        return next((row for leader, row in ranking[:1] if leader is ended), None)
 
     def _prune(self) -> None:
         """Of the trials that ended, only the leader keeps a checkpoint: its best."""
         files = list(self.folder.glob("trials/*/*.safetensors"))
         ended = {str(trial.number): trial for trial in self.trials if trial.status in ENDED}
-        rivals = [
-            (self.goal.rank(row), -trial.number)
-            for name in {file.parent.name for file in files} & ended.keys()
-            if (trial := ended[name]).status != "failed" and (row := self.best_row(trial))
-        ]
-        leader = str(-max(rivals)[1]) if rivals else None
+        holders = {file.parent.name for file in files}
+        ranking = self.ranking(trial for name, trial in ended.items() if name in holders)
+        leader = str(ranking[0][0].number) if ranking else None
         for file in files:
             if file.parent.name in ended and (file.parent.name != leader or file.stem == "last"):
                 file.unlink(missing_ok=True)
