@@ -3,6 +3,7 @@
 import argparse
 import pickle
 from pathlib import Path
+from typing import Any
 
 from benchmarks.common import ROOT, empty_home, first_tiles, print_row, timed
 from sweepkit.config import space
@@ -20,25 +21,34 @@ SOURCES = {
 AIRPLANE_TILES = 60  # the stock peer searches every image again for each trial
 
 
+def config_of(name: str) -> Path:
+    return ROOT / "benchmarks" / "configs" / f"{name}.yaml"
+
+
+def source_of(name: str, data: Path, scratch: Path) -> Path:
+    source = data / SOURCES[name]
+    return first_tiles(source, scratch / "tiles", AIRPLANE_TILES) if name == "airplanes" else source
+
+
+def time_sweep(name: str, source: Path) -> tuple[float, Any]:
+    with empty_home():
+        return timed("sweepkit", "sweep", config_of(name), f"data.source={source}", "--json")
+
+
 def compare(name: str, data: Path, sides: list[str]) -> None:
-    file = ROOT / "benchmarks" / "configs" / f"{name}.yaml"
     results = {}
     with empty_home() as scratch:
-        source = data / SOURCES[name]
-        if name == "airplanes":
-            source = first_tiles(source, scratch / "tiles", AIRPLANE_TILES)
+        source = source_of(name, data, scratch)
         # Not timed: the weights are fetched, and the peers are handed the checked, split data.
-        config = load(file, [f"data.source={source}"])
+        config = load(config_of(name), [f"data.source={source}"])
         workspace = prepare(config, space.corners(config))
         task = workspace.task(config)
         plan = scratch / "plan"
         plan.write_bytes(pickle.dumps((config, workspace.shards.path, task.metrics[task.metric])))
-        for side in sides:
+        for side in sides[:-1]:
             with empty_home():
-                if side == "sweepkit":
-                    results[side] = timed(side, "sweep", file, f"data.source={source}", "--json")
-                else:
-                    results[side] = timed("benchmarks.peer_sweep", side, plan)
+                results[side] = timed("benchmarks.peer_sweep", side, plan)
+        results["sweepkit"] = time_sweep(name, source)
     own = results["sweepkit"][0]
     ratios = ", ".join(f"{results[side][0] / own:.1f}x" for side in sides[:-1])
     scores = ", ".join(f"{result['val']:.3f}" for _, result in results.values())

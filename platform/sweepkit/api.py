@@ -1,11 +1,14 @@
-"""The commands, as Python functions. Each imports what it needs, so importing this is instant."""
+"""The commands, as Python functions. Each imports what it needs, so importing this is instant.
+
+Each leaves the caller's process as it was.
+"""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sweepkit.system.privacy import switch_off_telemetry
+from sweepkit.system.process import guest
 from sweepkit.system.startup import preload
 
 if TYPE_CHECKING:
@@ -19,12 +22,12 @@ if TYPE_CHECKING:
 
 
 def _load(config: str | Path, overrides: tuple[str, ...]) -> "Config":
-    switch_off_telemetry()
     from sweepkit.config.load import load
 
     return load(config, overrides)
 
 
+@guest()
 def shard(config: str | Path, *overrides: str) -> "ShardSet":
     """Check, split and pack the data. `overrides` are "KEY=VALUE", as on the command line."""
     loaded = _load(config, overrides)
@@ -34,6 +37,7 @@ def shard(config: str | Path, *overrides: str) -> "ShardSet":
     return ensure_shards(loaded.data, find_task(loaded.task).labels)
 
 
+@guest()
 def dry_run(config: str | Path, *overrides: str) -> "DryRun":
     """A few batches through every stage. Records nothing."""
     loaded = _load(config, overrides)
@@ -43,6 +47,7 @@ def dry_run(config: str | Path, *overrides: str) -> "DryRun":
     return dry_run.dry_run(loaded)
 
 
+@guest()
 def train(config: str | Path, *overrides: str) -> "Result":
     """One training, in this process."""
     loaded = _load(config, overrides)
@@ -52,13 +57,14 @@ def train(config: str | Path, *overrides: str) -> "Result":
     return single.train(loaded)
 
 
+@guest()
 def sweep(config: str | Path, *overrides: str) -> "Result":
     """The search. The same call again resumes it."""
     loaded = _load(config, overrides)
-    from sweepkit.cluster import prefork
-    from sweepkit.config.rules import OWN_MODELS
+    from sweepkit.cluster.session import warm_workers
+    from sweepkit.config.space import model_imports
 
-    with prefork.server(timm=loaded.model.name not in OWN_MODELS) as forks:
+    with warm_workers(model_imports(loaded)) as forks:
         preload("torch")
         from sweepkit.cluster import sweep
 
@@ -68,16 +74,16 @@ def sweep(config: str | Path, *overrides: str) -> "Result":
 @contextmanager
 def located(model: str | Path) -> Iterator[Path]:
     """Where a model's files are. Those of an MLflow URI may last only as long as the block."""
-    switch_off_telemetry()
     if str(model).startswith(("models:/", "runs:/", "mlflow-artifacts:/", "file://")):
         from sweepkit.tracking import registry
 
-        with registry.fetched(str(model)) as folder:
+        with guest(), registry.fetched(str(model)) as folder:
             yield folder
     else:
         yield Path(model).expanduser()
 
 
+@guest()
 def load(model: str | Path) -> "Predictor":
     """`model` is the path that training printed, an MLflow URI, or an exported folder."""
     from sweepkit.deploy.models import open_model
@@ -86,6 +92,7 @@ def load(model: str | Path) -> "Predictor":
         return open_model(path).predictor
 
 
+@guest()
 def evaluate(
     model: str | Path, source: str | Path, *overrides: str, split: str | None = None
 ) -> "Evaluation":
@@ -96,6 +103,7 @@ def evaluate(
         return evaluate.evaluate(models.open_model(path), str(source), overrides, split)
 
 
+@guest()
 def export(model: str | Path, folder: str | Path, samples: Sequence[str | Path] = ()) -> "Export":
     """Write a folder that runs without PyTorch, checked on `samples` or on validation data."""
     from sweepkit.deploy import export, models

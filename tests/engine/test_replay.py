@@ -12,6 +12,7 @@ from tests.engine.support import assert_same, setup, trained
 from tests.tasks.vision import small_setup
 
 FAMILIES = "resnet10t vgg11_bn mobilenetv3_small_050 tf_efficientnet_b0 convnext_atto test_vit"
+BOTH = {"training", "validation"}
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -22,13 +23,13 @@ def device(request):
 
 @pytest.fixture
 def both_ways(device, monkeypatch, tmp_path):
-    """Train with replays and without, and compare. Gives whether each recording was kept."""
-    recorder, kept = graph if device == "cuda" else cpu_tape, []
+    """Train with replays and without, and compare. Gives the kinds of step that were replayed."""
+    recorder, kept = graph if device == "cuda" else cpu_tape, {"training": [], "validation": []}
     record = recorder.record
 
     def noted(work):
         result, play = record(work)
-        kept.append(bool(play))
+        kept["training" if torch.is_grad_enabled() else "validation"].append(bool(play))
         return result, play
 
     def compare(workspace, config):
@@ -37,7 +38,7 @@ def both_ways(device, monkeypatch, tmp_path):
         monkeypatch.setattr(find_task(config.task), "replayable", False)
         plain = trained(workspace, config, tmp_path / "plain")
         assert_same(replayed.history, plain.history, 1e-4 if device == "cpu" else 5e-3)
-        return kept
+        return {kind for kind, recordings in kept.items() if recordings and all(recordings)}
 
     monkeypatch.setattr(recorder, "record", noted)
     monkeypatch.setattr(cpu_tape, "MOST_BYTES", 1e9)
@@ -50,16 +51,18 @@ def test_each_task(name, tmp_path, both_ways, device):
         pytest.skip("needs OpenCV's contrib build")
     settings = ("train.epochs=5", "train.lr=1e-3", "train.batch_size=16")
     kept = both_ways(*small_setup(name, tmp_path / "data", *settings))
-    assert len(kept) >= 2 and all(kept)
+    assert kept == BOTH
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
 @pytest.mark.parametrize("optimizer", ["adamw", "sgd", "rmsprop"])
-def test_dropout_clipping_and_a_schedule(photos, both_ways, optimizer, precision):
+def test_dropout_clipping_and_a_schedule(photos, both_ways, device, optimizer, precision):
     settings = [f"train.optimizer={optimizer}", f"train.precision={precision}", "train.clip=1"]
     settings += ["options.dropout=0.5", "train.epochs=5", "train.backbone_lr=0.5", "train.lr=0.01"]
     kept = both_ways(*setup(photos, *settings, "data.size=16"))
-    assert any(kept) if optimizer == "rmsprop" else all(kept) and len(kept) >= 2
+    # RMSprop reads its rate on a CPU, and whether a step overflowed in fp16.
+    reads_values = optimizer == "rmsprop" and (device == "cpu" or precision == "fp16")
+    assert kept == ({"validation"} if reads_values else BOTH)
 
 
 @pytest.mark.parametrize("name", FAMILIES.split())
@@ -67,7 +70,7 @@ def test_each_family(photos, both_ways, name):
     settings = [f"model.name={name}", "model.pretrained=false", "model.frozen=1", "data.size=32"]
     settings += [f"model.pooled={'vgg' not in name}", "data.val=0.05", "data.test=0.75"]
     kept = both_ways(*setup(photos, *settings, "train.epochs=5", "train.lr=1e-4", base=()))
-    assert len(kept) >= 2 and all(kept)
+    assert kept == BOTH
 
 
 def test_resumed_equals_uninterrupted_though_other_steps_are_replayed(photos, tmp_path, device):

@@ -31,7 +31,11 @@ def test_it_learns(photos, tmp_path, precision):
         ("rmsprop", partial(torch.optim.RMSprop, alpha=0.9, eps=1e-7)),
     ],
 )
-def test_an_update_equals_that_of_pytorchs_class(photos, tmp_path, name, reference):
+@pytest.mark.parametrize("without", ["", "fused_adam"])
+def test_an_update_equals_that_of_pytorchs_class(
+    photos, tmp_path, monkeypatch, name, reference, without
+):
+    monkeypatch.setenv("SWEEPKIT_NO_PATCHES", without)
     overrides = [f"train.optimizer={name}", "train.weight_decay=0.1", "train.backbone_lr=0.5"]
     trainer = Trainer(*setup(photos, *overrides, "train.clip=0.5", "train.device=cpu"), tmp_path)
     twin = copy.deepcopy(trainer.network)

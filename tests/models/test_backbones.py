@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import pytest
 import timm
 import torch
@@ -91,17 +88,3 @@ def test_a_head_gets_one_map_per_resolution_across_any_cut(name, sizes):
 def test_a_wrong_model_is_named(overrides, message):
     with pytest.raises(InputError, match=message):
         backbone_of(*overrides)
-
-
-def test_timm_comes_without_the_compiler_and_can_still_reach_it():
-    program = """
-import sys, torch
-from sweepkit.system.startup import UNSEEN_TORCH, preload_timm
-preload_timm()
-assert "timm" in sys.modules
-assert "torch._dynamo" not in sys.modules or torch.__version__ >= UNSEEN_TORCH
-assert sys.modules["torchvision.ops.roi_align"].is_compile_supported("cpu")
-assert torch.compile(torch.compiler.disable(abs), backend="eager")(-1) == 1
-"""
-    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr

@@ -24,7 +24,7 @@ class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
         self.text, self.tags, self.links, self.part = {None: ""}, {None: []}, [], None
-        self.loader(Path(path).read_text())
+        self.feed(Path(path).read_text())
 
     def handle_starttag(self, tag, attributes):
         attributes = dict(attributes)

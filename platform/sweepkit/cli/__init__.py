@@ -7,7 +7,8 @@ import typer
 
 from sweepkit.cli import training, upkeep, using
 from sweepkit.errors import SweepkitError
-from sweepkit.system.privacy import redact, switch_off_telemetry
+from sweepkit.system import process
+from sweepkit.system.privacy import redact
 
 app = typer.Typer(
     help="From labelled files to the best fine-tuned model, with a score you can trust.",
@@ -22,7 +23,7 @@ app.add_typer(upkeep.app)
 
 
 def main() -> None:
-    switch_off_telemetry()
+    process.own()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app()

@@ -85,7 +85,7 @@ def _train(place: torch.device) -> str:
     torch.manual_seed(0)
     network = torch.nn.Module()
     network.stages, network.head = torch.nn.Conv2d(3, 8, 3), torch.nn.Conv2d(8, 1, 3)
-    optimizer = Optimizer(device.place(network), train, device)  # type: ignore[arg-type]
+    optimizer = Optimizer(device.place(network), train, device)
     images, losses = torch.rand(4, 3, 16, 16, device=place), []
     for _ in range(10):
         with device.autocast():
@@ -113,7 +113,7 @@ def _shared() -> str:
 
 def _tracking() -> str:
     client = store.connect()
-    store.ping()
+    store.ping(client)
     run = client.create_run(store.experiment_id(client, "sweepkit-doctor")).info.run_id
     try:
         client.log_metric(run, "probe", 1)

@@ -1,4 +1,4 @@
-"""Join the cluster at RAY_ADDRESS, or start a private Ray that listens on loopback alone."""
+"""Use the caller's Ray, join the cluster at RAY_ADDRESS, or start a private Ray on loopback."""
 
 import logging
 import os
@@ -8,20 +8,21 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 from unittest import mock
 
 import psutil
 
-from sweepkit.system.console import console
-from sweepkit.system.place import is_local
-from sweepkit.system.privacy import switch_off_telemetry
-from sweepkit.system.startup import importing, preload
+from sweepkit import patches
+from sweepkit.patches import ray_start, ray_workers, tune_imports
+from sweepkit.system import process
+from sweepkit.system.console import pinned_to_stderr
+from sweepkit.system.place import is_local, ray_is_running
+from sweepkit.system.startup import importing, preload, without_gc
 
 TUNE_SETTINGS = {
     # The study and MLflow are the record: Tune need not keep one of its own.
@@ -32,7 +33,7 @@ TUNE_SETTINGS = {
     "RAY_AIR_NEW_OUTPUT": "0",
 }
 PRIVATE_SETTINGS = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # every listener on loopback
     "RAY_AUTH_MODE": "token",
     "RAY_AUTH_TOKEN": secrets.token_hex(32),  # Ray reads it once per process
     # Tune's actors have a runtime environment, so they cannot use workers that started without.
@@ -40,14 +41,8 @@ PRIVATE_SETTINGS = {
     "RAY_prestart_worker_first_driver": "0",
 }
 # Under `uv run`, Ray would pack the current folder, data and all, and send it to the workers.
-UPLOADS_UNDER_UV = "ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV"
-# The API server asks cloud metadata addresses where it runs, even with usage statistics off. The
-# two monitors serve autoscaling and log streaming, which a private Ray has no use for.
-NOT_STARTED = ("start_api_server", "start_monitor", "start_log_monitor")
-
-
-def settings() -> dict[str, str]:
-    return TUNE_SETTINGS | (PRIVATE_SETTINGS if is_local() else {})
+NO_UPLOAD = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
+HOMES = ("HOME", "USERPROFILE")
 
 
 def scratch_folder() -> tempfile.TemporaryDirectory[str]:
@@ -57,101 +52,103 @@ def scratch_folder() -> tempfile.TemporaryDirectory[str]:
 
 
 @contextmanager
+def warm_workers(modules: Sequence[str]) -> Iterator[Path | None]:
+    """Import `modules` for the workers of a private Ray, if one will start. For `ray_session`."""
+    patched = patches.applies("ray_workers") and patches.applies("ray_start")
+    # macOS's libraries do not survive a fork.
+    if sys.platform != "linux" or ray_is_running() or not is_local() or not patched:
+        yield None
+        return
+    modules = ["torch", "ray.tune", "sweepkit.cluster.worker", *modules]
+    with (
+        scratch_folder() as folder,  # only its owner can enter it
+        ray_workers.server(Path(folder), modules, TUNE_SETTINGS | PRIVATE_SETTINGS) as socket,
+    ):
+        yield socket
+
+
+@contextmanager
 def ray_session(log: Path, forks: Path | None = None) -> Iterator[Path]:
-    """Ray, with all that it prints sent to `log`. Yields a scratch folder that ends with it.
-
-    `forks` is the socket of a `prefork` server.
-    """
-    switch_off_telemetry()
-    with ExitStack() as stack:
-        stack.enter_context(_environment(settings() | {"SWEEPKIT_PREFORK": str(forks or "")}))
-        scratch = stack.enter_context(scratch_folder())
-        stack.enter_context(_chatter_to(log))
+    """Ray, with all that it prints sent to `log`. Yields a scratch folder that ends with it."""
+    with process.guest(), process.environment(TUNE_SETTINGS), ExitStack() as stack:
+        scratch = Path(stack.enter_context(scratch_folder()))
         with importing:  # MLflow's import waits until the workers have something to do
-            preload("ray")
-            import ray
-
-            stack.callback(_shut_down)
-            stack.enter_context(mock.patch(UPLOADS_UNDER_UV, False))
-            if threading.current_thread() is threading.main_thread():  # Ray replaces this handler
-                stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
-            if is_local():
-                _start_private(scratch, forked=bool(forks))
-                stack.enter_context(_janitor(scratch))
-            else:
-                ray.init(log_to_driver=False)
+            if not ray_is_running():
+                _import_ray()
+            stack.enter_context(_chatter_to(log))
+            if not ray_is_running():
+                stack.enter_context(_connected(scratch, forks))
             preload("ray.tune")
-        # For statistics that are off, Tune would import MLflow: slowly, and against our own thread.
-        stack.enter_context(mock.patch("ray.air._internal.usage.tag_callbacks"))
-        yield Path(scratch)
+            if patches.applies("tune_imports"):
+                stack.enter_context(tune_imports.callbacks_uncounted())
+            else:  # here, since Tune's import of it could meet that of the logger's thread
+                preload("mlflow")
+        yield scratch
 
 
-def _shut_down() -> None:
-    """Ray ends the process if a reference is freed just after its core worker has gone, as another
-    thread's garbage collection can bring about. So the core worker is put out of reach first."""
-    import ray
-    from ray._private.worker import disconnect, global_worker
-
-    worker: Any = global_worker
-    if core := getattr(worker, "core_worker", None):
-        disconnect()
-        worker.core_worker = SimpleNamespace(shutdown_driver=core.shutdown_driver)
-    ray.shutdown()
+def _import_ray() -> None:
+    """Ray reads some settings on import, for good. The patch sets them for one start alone."""
+    settings = NO_UPLOAD | (PRIVATE_SETTINGS if is_local() else {})
+    with process.environment({} if patches.applies("ray_start") else settings):
+        preload("ray")
 
 
 @contextmanager
-def _environment(settings: dict[str, str]) -> Iterator[None]:
-    """Not `mock.patch.dict`, which empties the environment for a moment under other threads."""
-    before = {name: os.environ[name] for name in settings if name in os.environ}
-    os.environ.update(settings)
-    try:
-        yield
-    finally:
-        for name in settings.keys() - before.keys():
-            os.environ.pop(name, None)
-        os.environ.update(before)
-
-
-def _start_private(scratch: str, forked: bool) -> None:
+def _connected(scratch: Path, forks: Path | None) -> Iterator[None]:
     import ray
-    from ray._private import ray_constants
-    from ray._private.node import Node
 
-    start_node = Node.start_ray_processes
-
-    def start_and_wait(node: Node) -> None:
-        """Ray would ask whether the node is up only once a second, and do nothing meanwhile."""
-        if forked:
-            node._ray_params.setup_worker_path = str(Path(__file__).with_name("launcher.py"))
-        start_node(node)
-        preload("ray.tune")
-        for _ in range(300):
-            if node.get_gcs_client().get_all_node_info():
-                break
-            time.sleep(0.01)
+    def shut_down() -> None:
+        # Ray ends the process if another thread's collection frees a reference just now.
+        with without_gc():
+            ray.shutdown()
 
     with ExitStack() as stack:
-        stack.enter_context(mock.patch.object(Node, "start_ray_processes", start_and_wait))
-        # The variable above is read on import, and the caller may have imported Ray already.
-        stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
-        # Where ray[default] is installed, the node's agent would collect and serve metrics.
-        stack.enter_context(mock.patch("ray._private.utils.get_dashboard_dependency_error"))
-        for method in NOT_STARTED:
-            stack.enter_context(mock.patch.object(Node, method))
-        ray.init(
-            address="local",
-            include_dashboard=False,
-            log_to_driver=False,
-            object_store_memory=100 * 2**20,  # data never passes through it
-            _temp_dir=scratch,
-        )
+        if private := is_local():
+            fork_server = {ray_workers.SOCKET: str(forks or "")}
+            stack.enter_context(process.environment(PRIVATE_SETTINGS | fork_server))
+        if threading.current_thread() is threading.main_thread():  # Ray replaces this handler
+            stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
+        stack.callback(shut_down)
+        if patches.applies("ray_start"):
+            stack.enter_context(ray_start.no_upload_under_uv())
+        if private:
+            _start_private(scratch, forked=bool(forks))
+            stack.enter_context(_janitor(scratch))
+        else:
+            ray.init(log_to_driver=False, configure_logging=False)
+        yield
+
+
+def _start_private(scratch: Path, forked: bool) -> None:
+    import ray
+
+    options: dict[str, Any] = {
+        "address": "local",
+        "include_dashboard": False,
+        "log_to_driver": False,
+        "configure_logging": False,
+        "object_store_memory": 100 * 2**20,  # data never passes through it
+    }
+    with process.environment({"RAY_TMPDIR": str(scratch)}):
+        if patches.applies("ray_start"):
+            script = ray_workers.LAUNCHER if forked else None
+            with ray_start.lean(script, meanwhile=partial(preload, "ray.tune")):
+                ray.init(**options)
+            return
+        # A head asks cloud metadata addresses where it runs, even with usage statistics off,
+        # unless its home has this file. The workers get the real home back.
+        (scratch / "ray_bootstrap_config.yaml").write_text("{}")
+        options["runtime_env"] = {"env_vars": dict.fromkeys(HOMES, str(Path.home()))}
+        with process.environment(dict.fromkeys(HOMES, str(scratch))):
+            ray.init(**options)
 
 
 @contextmanager
-def _janitor(scratch: str) -> Iterator[None]:
+def _janitor(scratch: Path) -> Iterator[None]:
     raylets = [child for child in psutil.Process().children() if child.name() == "raylet"]
     agents = [str(child.pid) for raylet in raylets for child in raylet.children()]
-    command = [sys.executable, "-IS", str(Path(__file__).with_name("janitor.py")), scratch, *agents]
+    script = Path(__file__).with_name("janitor.py")
+    command = [sys.executable, "-IS", str(script), str(scratch), *agents]
     with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as janitor:
         try:
             yield
@@ -161,14 +158,10 @@ def _janitor(scratch: str) -> Iterator[None]:
 
 @contextmanager
 def _chatter_to(log: Path) -> Iterator[None]:
-    shown, console.file = console._file, sys.stderr
-    try:
-        with log.open("a", buffering=1) as file, redirect_stdout(file), redirect_stderr(file):
-            handler = logging.StreamHandler(file)
-            loggers = [logging.getLogger(name) for name in ("ray", "ray.tune")]
-            with ExitStack() as stack:
-                for logger in loggers:
-                    stack.enter_context(mock.patch.object(logger, "handlers", [handler]))
-                yield
-    finally:
-        console._file = shown
+    with pinned_to_stderr(), log.open("a", buffering=1) as file, ExitStack() as stack:
+        stack.enter_context(redirect_stdout(file))
+        stack.enter_context(redirect_stderr(file))
+        handler = logging.StreamHandler(file)
+        for logger in map(logging.getLogger, ("ray", "ray.tune")):
+            stack.enter_context(mock.patch.object(logger, "handlers", [handler]))
+        yield

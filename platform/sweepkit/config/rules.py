@@ -8,8 +8,6 @@ from sweepkit.errors import InputError, suggest
 from sweepkit.model import STAGES, find_model
 from sweepkit.task import find_task
 
-OWN_MODELS = ("cnn", "mlp")
-
 
 def check(config: Config) -> None:
     task = find_task(config.task)

@@ -27,6 +27,8 @@ from sweepkit.portable.geometry import COORDINATES
 from sweepkit.portable.outputs import WEAKEST_BOX
 from sweepkit.portable.predictor import Predictor
 from sweepkit.portable.spec import Arrays
+from sweepkit.system import process
+from sweepkit.system.startup import preload
 
 TEMPLATE = Path(__file__).with_name("template")
 REQUIREMENTS = ("onnxruntime>=1.20", "numpy>=2.0", "pillow>=11.0")
@@ -122,8 +124,8 @@ def _write_network(model: TrainedModel, path: Path) -> None:
     from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 
     decoded, example = Decoded(model).eval(), blank_input(model.task.spec(), 2)
-    for name in ("torch.onnx", "onnxscript", "onnx_ir"):
-        logging.getLogger(name).setLevel(logging.ERROR)
+    preload("torch.onnx", "onnxscript")
+    process.silence(logging.ERROR, "torch.onnx", "onnxscript", "onnx_ir")
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         program = torch.onnx.export(
             decoded,

@@ -6,6 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from sweepkit import patches
 from sweepkit.engine import graph
 from sweepkit.patches import cpu_tape
 from sweepkit.task import Task, Tensors
@@ -22,7 +23,7 @@ def replays(task: Task) -> bool:
 
 def replayed(step: Step, task: Task, device: torch.device) -> Step:
     """A function equal to `step`."""
-    if not replays(task):
+    if not replays(task) or not (device.type == "cuda" or patches.applies("cpu_tape")):
         return step
     record = graph.record if device.type == "cuda" else cpu_tape.record
     recorded: dict[tuple[torch.Size, ...], tuple[list[Tensor], Callable[[], None], Result]] = {}
@@ -33,7 +34,8 @@ def replayed(step: Step, task: Task, device: torch.device) -> Step:
         calls[shapes] += 1
         if shapes in recorded:
             slots, play, (loss, decoded) = recorded[shapes]
-            torch._foreach_copy_(slots, [*inputs, *targets.values()])
+            for slot, value in zip(slots, [*inputs, *targets.values()], strict=True):
+                slot.copy_(value)
             play()
         elif calls[shapes] != PLAIN_CALLS + 1:
             return step(inputs, targets)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from sweepkit import patches
 from sweepkit.system.device import Device
 
 ATTENTION = "timm.layers.attention.Attention"  # by name: a model of our own needs no timm
@@ -17,14 +18,19 @@ MOST_TOKENS = 600  # beyond that, whole attention maps would double the memory
 
 def sped_up[M: nn.Module](network: M, device: Device) -> M:
     """The network on its device, with the same weights under the same names."""
-    if device.precision == "bf16" and not device.on_gpu:
+    if device.precision == "bf16" and not device.on_gpu and patches.applies("cpu_layers"):
         for module in network.modules():
             if type(module) is nn.Conv2d:
                 module.__class__ = _form(module)
-            elif f"{type(module).__module__}.{type(module).__name__}" == ATTENTION:
+            elif _is_timm_attention(module):
                 module.register_forward_pre_hook(_choose_attention)
                 module.get_submodule("k_norm").register_forward_hook(_centre_keys)
     return device.place(network)
+
+
+def _is_timm_attention(module: nn.Module) -> bool:
+    name = f"{type(module).__module__}.{type(module).__name__}"
+    return name == ATTENTION and patches.is_known("timm")
 
 
 def _choose_attention(module: Any, inputs: tuple[Tensor, ...]) -> None:

@@ -52,7 +52,7 @@ class _Recorder(TorchDispatchMode):
         views = (
             op.is_view or Tag.inplace_view in op.tags or op is torch.ops.aten._unsafe_view.default
         )
-        if self.calls is None or views:
+        if self.calls is None or views or op.namespace == "profiler":
             return result
         # Aliases, because later calls may reshape these tensors in place.
         args, kwargs, made = tree_map_only(Tensor, Tensor.detach, (args, kwargs or {}, result))

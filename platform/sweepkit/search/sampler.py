@@ -6,6 +6,7 @@ from sweepkit.config import space
 from sweepkit.config.schema import Config, Range
 from sweepkit.search import budget
 from sweepkit.search.study import Study
+from sweepkit.system import process
 from sweepkit.system.startup import preload
 
 type Point = dict[str, Any]
@@ -55,7 +56,7 @@ class Sampler:
         preload("optuna")
         import optuna
 
-        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        process.silence(optuna.logging.ERROR, "optuna")
         distributions = {key: _distribution(axis) for key, axis in self.space.items()}
         self._study = self._study or optuna.create_study(direction="maximize")
         seed = hash((self.config.sweep.seed, len(self.study.trials), draw)) % 2**32

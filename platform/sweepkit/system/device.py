@@ -27,7 +27,7 @@ class Device:
             fastest = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
         else:
             # Without these instructions bf16 is emulated, and slower than fp32.
-            fastest = "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
+            fastest = "bf16" if torch.cpu.get_capabilities().get("avx512_bf16") else "fp32"
         precision = fastest if train.precision == "auto" else train.precision
         return cls(torch.device("cuda", 0) if has_gpu else torch.device("cpu"), precision)
 

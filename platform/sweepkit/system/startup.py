@@ -1,5 +1,6 @@
-"""Set a process up for speed: quick imports, and an allocator that suits tensors."""
+"""Quick imports, and an allocator that suits tensors."""
 
+import atexit
 import ctypes
 import gc
 import importlib
@@ -8,56 +9,43 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from types import SimpleNamespace
-from typing import Any
 
-UNSEEN_TORCH = "2.15"  # from here on, its torchvision may take more from the compiler
+from sweepkit.patches.timm_import import compiler_deferred
+from sweepkit.system import process
+
 # Two threads that import one library through different doors can each see half of it.
 importing = threading.RLock()
 
 
 def preload(*modules: str) -> None:
-    """Import with the garbage collector off, then take what was made out of its sight.
+    """Import with the garbage collector off. In a process of our own, hide what was made from it.
 
     It finds nothing in a library's classes and functions, but looking makes up a third of the time
     that importing them and exiting take.
     """
     with importing:
-        if missing := [name for name in modules if name not in sys.modules]:
-            with without_gc():
-                for name in missing:
-                    importlib.import_module(name)
+        if not (missing := [name for name in modules if name not in sys.modules]):
+            return
+        with without_gc():
+            for name in missing:
+                if name == "timm" and "torchvision" not in sys.modules:
+                    importlib.import_module("torch")
+                    with compiler_deferred():
+                        importlib.import_module("torchvision")
+                importlib.import_module(name)
+            if process.is_owned():
                 gc.freeze()
 
 
 def preload_timm() -> None:
-    """Import timm, and leave PyTorch's compiler, three quarters of that time, until it is used.
+    preload("timm")
 
-    torchvision takes one function from the compiler, and timm a decorator that has a lazy twin.
-    """
-    import torch
 
-    def is_compile_supported(kind: str) -> bool:
-        return importlib.import_module(utils).is_compile_supported(kind)
-
-    def disable(fn: Any = None, recursive: bool = True, **_: object) -> Any:
-        return torch._disable_dynamo(fn, recursive)
-
-    utils = "torch._dynamo.utils"
-    with importing:
-        if "timm" in sys.modules:
-            return
-        if "torch._dynamo" not in sys.modules and torch.__version__ < UNSEEN_TORCH:
-            sys.modules[utils] = SimpleNamespace(is_compile_supported=is_compile_supported)  # type: ignore[assignment]
-            try:
-                preload("torchvision")
-            finally:
-                del sys.modules[utils]
-        eager, torch.compiler.disable = torch.compiler.disable, disable
-        try:
-            preload("timm")
-        finally:
-            torch.compiler.disable = eager
+@atexit.register
+def _show_triton_to_the_collector() -> None:
+    """Its bindings print a list of the objects that they outlive."""
+    if process.is_owned() and "triton" in sys.modules:
+        gc.unfreeze()
 
 
 @contextmanager
@@ -73,8 +61,11 @@ def without_gc() -> Iterator[None]:
 
 def keep_freed_memory() -> None:
     """Have glibc reuse large blocks. It would return each tensor's pages to the system and fault
-    them in again for the next batch, which takes up to two fifths of the time on a CPU."""
-    if platform.libc_ver()[0] == "glibc":
+    them in again for the next batch, which takes up to two fifths of the time on a CPU.
+
+    This cannot be undone, so a caller's process is left as it is.
+    """
+    if process.is_owned() and platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_max = -1, -4
         ctypes.CDLL(None).mallopt(trim_threshold, 2**30)
         ctypes.CDLL(None).mallopt(mmap_max, 0)

@@ -91,8 +91,7 @@ class MlflowLogger:
         self._client = self._client or store.connect()
         if not self._place:
             if store.is_server():
-                store.ping()
-                self._client.search_experiments(max_results=1)
+                store.ping(self._client)
             return
         if self.experiment_id is None:
             self._find_runs(*self._place)

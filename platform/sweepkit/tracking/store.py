@@ -3,11 +3,12 @@
 import logging
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
 
-from sweepkit.system import storage
+from sweepkit.system import process, storage
+from sweepkit.system.privacy import switch_off_telemetry
 from sweepkit.system.startup import preload
 
 if TYPE_CHECKING:
@@ -37,12 +38,14 @@ def connect() -> "MlflowClient":
     """A client of the store, which is made if it is new."""
     for name, value in PATIENCE.items():
         os.environ.setdefault(name, value)
-    os.environ.setdefault("MLFLOW_CONFIGURE_LOGGING", "false")
+    # MLflow prints a server's address, login included, to stdout, which is for results alone.
+    os.environ["MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"] = "true"
+    switch_off_telemetry()
     preload("mlflow", *[] if is_server() else ["mlflow.store.tracking.sqlalchemy_store"])
     from mlflow import MlflowClient
 
-    for name in ("mlflow", "alembic", "urllib3"):  # their warnings can quote the URI's password
-        logging.getLogger(name).setLevel(logging.CRITICAL)  # errors also arrive as exceptions
+    # Their warnings can quote the URI's password, and errors also arrive as exceptions.
+    process.silence(logging.CRITICAL, "mlflow", "alembic", "urllib3")
     # Several processes that create one store at once crash, and a killed one leaves half of it.
     with FileLock(storage.folder() / "mlflow.lock"):
         if is_default() and not default_file().exists():
@@ -50,27 +53,30 @@ def connect() -> "MlflowClient":
         return MlflowClient(uri(), uri())
 
 
-def ping() -> None:
+def ping(client: "MlflowClient") -> None:
     """Fail in seconds where a firewall drops packets. Other requests wait for minutes."""
-    from mlflow.utils.credentials import get_default_host_creds
-    from mlflow.utils.rest_utils import http_request
-
-    if uri().startswith("http"):
-        http_request(get_default_host_creds(uri()), "/health", "GET", max_retries=0, timeout=8)
+    hurried = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "8"}
+    with process.environment(hurried):
+        client.search_experiments(max_results=1)
 
 
 def _create(path: Path) -> None:
     """Wait for the drive once, at the end, and not after each of MLflow's many migrations."""
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
-    from sqlalchemy import event
+    from sqlalchemy import Engine, event
 
     with storage.replacing(path) as scratch:
         address = f"sqlite:///{scratch}"
-        engine = SqlAlchemyStore._get_or_create_engine(address)
-        engine.dispose()
-        event.listen(engine, "connect", lambda link, _: link.execute("PRAGMA synchronous=OFF"))
-        SqlAlchemyStore(address, storage.folder("artifacts").as_uri())
-        engine.dispose()
+
+        def hurry(connection: Any) -> None:
+            if connection.engine.url.database == str(scratch):
+                connection.connection.execute("PRAGMA synchronous=OFF")
+
+        event.listen(Engine, "engine_connect", hurry)
+        try:
+            SqlAlchemyStore(address, storage.folder("artifacts").as_uri()).engine.dispose()
+        finally:
+            event.remove(Engine, "engine_connect", hurry)
         with scratch.open("r+b") as file:
             os.fsync(file.fileno())
 

@@ -1,4 +1,4 @@
-"""What a private Ray starts in place of a worker. It asks `prefork` for one, and ends with it."""
+"""What Ray starts in place of a worker. It asks `ray_workers` for one, and ends with it."""
 
 import contextlib
 import json

@@ -15,47 +15,41 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from sweepkit.cluster.session import scratch_folder, settings
-from sweepkit.system.place import is_local
-from sweepkit.system.startup import preload, preload_timm
+from sweepkit.system import process
+from sweepkit.system.startup import preload
+
+LAUNCHER = Path(__file__).with_name("ray_launcher.py")
+SOCKET = "SWEEPKIT_PREFORK"  # the variable that tells it where the server is
 
 
 @contextmanager
-def server(timm: bool) -> Iterator[Path | None]:
-    """Yields the socket for `launcher.py`. None where workers start in Ray's own way."""
-    if sys.platform != "linux" or not is_local():  # macOS's libraries do not survive a fork
-        yield None
-        return
+def server(folder: Path, modules: Sequence[str], settings: Mapping[str, str]) -> Iterator[Path]:
+    """Yields the socket for LAUNCHER.
+
+    Importing `modules` must not look for GPUs: Ray tells a worker later which it may see.
+    """
     # As Ray does for its workers, which keeps NumPy from starting a thread per core in each.
-    environment = {"OMP_NUM_THREADS": "1", **os.environ, **settings()}
+    environment = {"OMP_NUM_THREADS": "1", **os.environ, **settings}
     environment["PYTHONPATH"] = os.pathsep.join(map(str, sys.path))
-    with scratch_folder() as folder:  # only its owner can enter it
-        with socket.create_server(f"{folder}/socket", family=socket.AF_UNIX) as listener:
-            process = subprocess.Popen(
-                [sys.executable, "-Pm", __name__, str(listener.fileno()), *["timm"] * timm],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                env=environment,
-                pass_fds=[listener.fileno()],
-                start_new_session=True,
-            )
-        with process:
-            try:
-                yield Path(folder, "socket")
-            finally:
-                process.kill()
-
-
-def warm_up(timm: bool) -> None:
-    """Nothing here may look for GPUs: Ray tells a worker only later which of them it may see."""
-    preload("torch", "ray.tune", "sweepkit.cluster.worker")
-    if timm:
-        preload_timm()
+    with socket.create_server(str(folder / "socket"), family=socket.AF_UNIX) as listener:
+        forker = subprocess.Popen(
+            [sys.executable, "-Pm", __name__, str(listener.fileno()), *modules],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            env=environment,
+            pass_fds=[listener.fileno()],
+            start_new_session=True,
+        )
+    with forker:
+        try:
+            yield folder / "socket"
+        finally:
+            forker.kill()
 
 
 def _serve(listener: socket.socket) -> socket.socket:
@@ -88,5 +82,6 @@ def _work(launcher: socket.socket) -> None:
 
 
 if __name__ == "__main__":
-    warm_up("timm" in sys.argv)
+    process.own()
+    preload(*sys.argv[2:])
     _work(_serve(socket.socket(fileno=int(sys.argv[1]))))

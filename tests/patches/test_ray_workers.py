@@ -3,12 +3,12 @@ import os
 import shlex
 import subprocess
 import sys
-from pathlib import Path
 
 import psutil
 import pytest
 
-from sweepkit.cluster import prefork
+from sweepkit.cluster.session import warm_workers
+from sweepkit.patches import ray_workers
 from tests.support import TINY, command
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="forks only on Linux")
@@ -33,7 +33,7 @@ def launch(socket, folder):
     context = json.dumps({"env_vars": {"FROM_TUNE": "b"}})
     launcher = subprocess.Popen(
         [
-            *(sys.executable, Path(prefork.__file__).with_name("launcher.py")),
+            *(sys.executable, ray_workers.LAUNCHER),
             *(folder / "worker.py", folder / "facts", "--port=1", "--language=PYTHON"),
             f"--serialized-runtime-env-context={context}",
         ],
@@ -45,7 +45,7 @@ def launch(socket, folder):
 
 def test_a_fork_is_like_rays_own_worker_which_starts_if_the_server_is_gone(tmp_path_factory):
     expected = {"arguments": ["--port=1"], "variables": ["a", "b"], "exit code": 1}
-    with prefork.server(timm=False) as socket:
+    with warm_workers([]) as socket:
         for ending in ("launcher", "worker"):
             launcher, worker, facts = launch(socket, tmp_path_factory.mktemp("worker"))
             assert facts == expected | {"warm": True}
@@ -64,9 +64,9 @@ def test_the_server_has_no_thread_and_has_not_looked_for_gpus():
     program = """
 import threading, torch
 from unittest import mock
-from sweepkit.cluster import prefork
+from sweepkit.system.startup import preload
 with mock.patch.multiple(torch.cuda, **{name: mock.DEFAULT for name in NAMES}) as spies:
-    prefork.warm_up(timm=True)
+    preload("ray.tune", "sweepkit.cluster.worker", "timm")
 print([name for name, spy in spies.items() if spy.called], threading.active_count())
 """.replace("NAMES", '["is_available", "device_count", "_lazy_init"]')
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "[] 1\n"
