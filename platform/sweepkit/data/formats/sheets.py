@@ -62,6 +62,14 @@ def _class_column(source: Source, grid: Grid, taken: list[int | None]) -> int | 
     return next((index for index in named if index is not None and index not in taken), None)
 
 
+def _group_column(source: Source, grid: Grid) -> int | None:
+    """The column that `data.group` names. Anything else is a pattern for the file names."""
+    group = source.data.group or ""
+    if group in grid.names:
+        return grid.names.index(group)
+    return grid.named(key(group)) if re.fullmatch(r"[\w -]*[^\W_][\w -]*", group) else None
+
+
 def _box_columns(grid: Grid) -> tuple[list[int], str]:
     if corners := _columns(grid, _CORNERS):
         return corners, "corners"
@@ -112,6 +120,7 @@ class _Layout:
 
     file: int
     split: int | None
+    group: int | None
     label: int | None
     box: list[int]
     style: str
@@ -123,7 +132,7 @@ def _layout(source: Source, grid: Grid) -> _Layout | None:
     """None if the table does not label images for this task."""
     if (file := file_column(grid)) is None:
         return None
-    split = grid.split_column()
+    split, group = grid.split_column(), _group_column(source, grid)
     box, style = _box_columns(grid)
     if source.labels == "points" and not {"xmin", "left", "bboxx", "boxx"} & {
         *map(key, grid.names)
@@ -131,8 +140,8 @@ def _layout(source: Source, grid: Grid) -> _Layout | None:
         box = []  # x1, y1, x2, y2 are two points
     size = _columns(grid, _SIZES)
     size = [] if set(size) & set(box) else size
-    label = _class_column(source, grid, [file, split])
-    taken = [file, split, label, *box, *size]
+    label = _class_column(source, grid, [file, split, group])
+    taken = [file, split, group, label, *box, *size]
     points = _point_columns(grid, taken) if source.labels == "points" else {}
     if source.labels == "classes" and label is None:
         free = [index for index in range(len(grid.names)) if index not in taken]
@@ -140,7 +149,8 @@ def _layout(source: Source, grid: Grid) -> _Layout | None:
         label = free[0] if len(free) == 1 else None
     if not {"classes": label is not None, "boxes": box, "points": points}[source.labels]:
         return None
-    return _Layout(file, split, label, box * (source.labels != "classes"), style, size, points)
+    box = box * (source.labels != "classes")
+    return _Layout(file, split, group, label, box, style, size, points)
 
 
 def find(source: Source) -> list[Path]:
@@ -213,6 +223,14 @@ def _entries(source: Source, grid: Grid, layout: _Layout) -> Iterator[Entry]:
         entry = source.entry(file, grid.path, **stated)
         if source.labels != "classes":
             entry = entries.setdefault((entry.image or entry.file, entry.split), entry)
+        if layout.group is not None and (group := class_name(cells[layout.group]).casefold()):
+            if entry.group not in (None, group):
+                raise InputError(
+                    f"{grid.where(line, layout.group)}: {file} is in the group {entry.group!r} on "
+                    "an earlier line. data.group needs one value for each image."
+                )
+            entry.group = group
+        if source.labels != "classes":
             if boxes[at] or points:
                 entry.objects.append(Object(name, boxes[at], tuple(each[at] for each in points)))
         elif name is None:

@@ -8,6 +8,9 @@ from sweepkit.data.formats.entry import Entry
 from sweepkit.data.splits.duplicates import NEAR, Pair
 from sweepkit.errors import InputError
 
+PARTS = 5  # the fewest groups of a class that still give about 70, 15 and 15 percent
+_FEW = 8
+
 
 class Groups:
     """Disjoint sets of positions. A join can be refused for making a set too large."""
@@ -26,6 +29,9 @@ class Groups:
         if first != second and self.size[first] + self.size[second] <= limit:
             self.parent[second] = first
             self.size[first] += self.size[second]
+
+    def roots(self) -> list[int]:
+        return [self.find(index) for index in range(len(self.parent))]
 
     def members(self) -> list[list[int]]:
         found = defaultdict(list)
@@ -82,8 +88,12 @@ def gather(count: int, bound: Iterable[Pair], pairs: Sequence[Pair], scene: set[
 
 
 def group_keys(entries: Sequence[Entry], pattern: str | None, notes: list[str]) -> list[Hashable]:
-    """What `data.group` matches in each file's name, or failing that in its path."""
+    """Each entry's cell in the column `data.group`, or what that matches in its name or path."""
     if not pattern or any(entry.row for entry in entries):
+        return [entry.group for entry in entries]
+    if any(entry.group for entry in entries):
+        if blank := [entry.file for entry in entries if not entry.group]:
+            notes.append(f"data.group is empty for {len(blank)} images, such as {blank[0]}.")
         return [entry.group for entry in entries]
     try:
         rule = re.compile(pattern)
@@ -96,9 +106,43 @@ def group_keys(entries: Sequence[Entry], pattern: str | None, notes: list[str]) 
     missed = [entry.file for entry, key in zip(entries, keys, strict=True) if key is None]
     if len(missed) == len(entries):
         raise InputError(
-            f"data.group={pattern} matches no file name, such as {missed[0]}. It is a regular "
-            "expression: '^[^_]+' groups by what comes before the first underscore."
+            f"data.group={pattern} matches no file name, such as {missed[0]}. It is a filled "
+            "column of the table of labels, or a regular expression: '^[^_]+' groups by what comes "
+            "before the first underscore."
         )
     if missed:
         notes.append(f"data.group does not match {len(missed)} names, such as {missed[0]}.")
     return keys
+
+
+class Divisible(Groups):
+    """Groups that leave every stratum, and the whole, in enough parts to be split."""
+
+    def __init__(self, strata: Sequence[Hashable]) -> None:
+        super().__init__(len(strata))
+        self.strata, self.totals = strata, Counter(strata)
+        self._held: dict[int, Counter[Hashable]] = {}  # for groups of several
+
+    def fits(self, members: Iterable[int], parts: int = PARTS) -> bool:
+        """Whether the groups of `members`, as one, would hold at most 1 / `parts` of a stratum.
+
+        A small stratum may give a few photos to a group, as long as it is left in three parts.
+        """
+        held = self._total(members)
+        return held.total() <= max(_FEW, len(self.strata) / max(8, parts)) and all(
+            count <= max(1, self.totals[stratum] / parts, min(_FEW, self.totals[stratum] / 3))
+            for stratum, count in held.items()
+        )
+
+    def merge(self, members: Sequence[int]) -> None:
+        held = self._total(members)
+        for index in members:
+            self._held.pop(self.find(index), None)
+            self.join(members[0], index)
+        self._held[self.find(members[0])] = held
+
+    def _total(self, members: Iterable[int]) -> Counter[Hashable]:
+        held = Counter[Hashable]()
+        for root in set(map(self.find, members)):
+            held.update(self._held.get(root) or [self.strata[root]])
+        return held
