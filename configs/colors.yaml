@@ -14,6 +14,7 @@ train:
   batch_size: 64
   epochs: 500
   precision: fp32
+  metric: accuracy  # as in the original, although the classes are skewed
 sweep:
   space:
     train.lr: [1e-3, 3e-3, 1e-2]

@@ -8,7 +8,7 @@ resize and augmentation. `targets`, `score` and `baseline` see them in pixels of
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import entry_points
@@ -26,6 +26,7 @@ if TYPE_CHECKING:  # configs and shards are read without PyTorch
 
 type Shape = tuple[int, ...]
 type Tensors = dict[str, "Tensor"]
+type SubsetScorer = Callable[[np.ndarray], float]  # from indexes of samples, each at most once
 
 
 @dataclass(frozen=True)
@@ -117,6 +118,16 @@ class Task(ABC):
     def baseline(self, samples: Sequence[Sample]) -> list[Arrays]:
         """The predictions of a trivial model that knows only `self.fitted`."""
 
+    def subset_scorer(
+        self, metric: str, predictions: Sequence[Arrays], samples: Sequence[Sample]
+    ) -> SubsetScorer | None:
+        """A quicker way than `score` to one metric on many subsets, which an interval needs."""
+        return None
+
+    def classifies(self, prediction: Arrays) -> bool:
+        """Whether a sample has one class, and its prediction a probability for each."""
+        return self.labels in ("classes", "table") and "probabilities" in prediction
+
     def precision_recall(self, predictions: Sequence[Arrays], samples: Sequence[Sample]) -> Arrays:
         """For the report: by class, the precision at recalls evenly spaced from 0 to 1."""
         return {}
@@ -125,6 +136,11 @@ class Task(ABC):
     def metric(self) -> str:
         """The metric that picks the best epoch and the best trial."""
         return self.config.train.metric or next(iter(self.metrics))
+
+    @property
+    def metric_reason(self) -> str:
+        """Why `metric` is the one, as the user is told after its name."""
+        return "set by train.metric" if self.config.train.metric else "the task's default"
 
 
 def task_names() -> list[str]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from sweepkit.portable.geometry import iou
 from sweepkit.portable.spec import Arrays
+from sweepkit.task import SubsetScorer
 
 OVERLAPS = np.linspace(0.5, 0.95, 10)
 RECALLS = np.linspace(0, 1, 101)
@@ -17,26 +18,53 @@ def average_precision(predictions: Sequence[Arrays], truths: Sequence[Arrays]) -
     Per image, both have `boxes` [n, 4] and `labels` [n]; a prediction also has `scores` [n], and
     is in their falling order.
     """
-    curves = np.array([*precisions(predictions, truths).values()])
-    if not len(curves):
-        return {"ap50": np.nan, "map": np.nan}
-    return {"ap50": float(curves[:, 0].mean()), "map": float(curves.mean())}
+    curves = [*Matches(predictions, truths).precisions().values()]
+    return {"ap50": _mean([each[0] for each in curves]), "map": _mean(curves)}
 
 
-def precisions(predictions: Sequence[Arrays], truths: Sequence[Arrays]) -> dict[int, np.ndarray]:
-    """[len(OVERLAPS), len(RECALLS)] for each class that has a true box."""
-    classes, counts = np.unique(
-        np.array([n for truth in truths for n in truth["labels"]]), return_counts=True
-    )
-    if not len(classes):
-        return {}
-    order = np.argsort(-np.concatenate([each["scores"] for each in predictions]), kind="stable")
-    labels = np.concatenate([each["labels"] for each in predictions])[order]
-    hits = np.concatenate([_hits(*pair) for pair in zip(predictions, truths, strict=True)])[order]
-    return {
-        int(label): np.array([_curve(column, count) for column in hits[labels == label].T])
-        for label, count in zip(classes, counts.tolist(), strict=True)
-    }
+def box_scorer(
+    metric: str, predictions: Sequence[Arrays], truths: Sequence[Arrays]
+) -> SubsetScorer:
+    matches, overlaps = Matches(predictions, truths), 1 if metric == "ap50" else len(OVERLAPS)
+    return lambda subset: _mean([*matches.precisions(subset, overlaps).values()])
+
+
+def _mean(curves: list[np.ndarray]) -> float:
+    return float(np.mean(curves)) if curves else np.nan
+
+
+class Matches:
+    """Which predicted boxes hit a true one. That does not depend on the other images."""
+
+    def __init__(self, predictions: Sequence[Arrays], truths: Sequence[Arrays]) -> None:
+        self.images = len(truths)
+        order = np.argsort(-np.concatenate([each["scores"] for each in predictions]), kind="stable")
+        labels, images = (each[order] for each in _labels_and_images(predictions))
+        hits = np.concatenate([_hits(*pair) for pair in zip(predictions, truths, strict=True)])
+        true_labels, true_images = _labels_and_images(truths)
+        # By class: each true box's image; each predicted box's, strongest first; and their hits.
+        self.classes = {
+            int(label): (true_images[true_labels == label], images[ours], hits[order[ours]].T)
+            for label in np.unique(true_labels)
+            for ours in [labels == label]
+        }
+
+    def precisions(
+        self, subset: np.ndarray | slice = slice(None), overlaps: int = len(OVERLAPS)
+    ) -> dict[int, np.ndarray]:
+        """[overlaps, len(RECALLS)] for each class that has a true box in a subset of the images."""
+        kept = np.zeros(self.images, dtype=bool)
+        kept[subset] = True
+        return {
+            label: np.array([_curve(each, total) for each in hits[:overlaps, kept[images]]])
+            for label, (true_images, images, hits) in self.classes.items()
+            if (total := int(kept[true_images].sum()))
+        }
+
+
+def _labels_and_images(images: Sequence[Arrays]) -> tuple[np.ndarray, np.ndarray]:
+    labels = [each["labels"] for each in images]
+    return np.concatenate(labels), np.arange(len(labels)).repeat([len(each) for each in labels])
 
 
 def _hits(prediction: Arrays, truth: Arrays) -> np.ndarray:
@@ -54,7 +82,8 @@ def _hits(prediction: Arrays, truth: Arrays) -> np.ndarray:
 
 def _curve(hits: np.ndarray, total: int) -> np.ndarray:
     """For each of `RECALLS`, the best precision at that recall or beyond."""
-    found = hits.cumsum()
-    precision = np.append(found / np.arange(1, len(hits) + 1), 0)
+    ranks = np.flatnonzero(hits) + 1  # precision peaks at the hits, which are far fewer
+    found = np.arange(1, len(ranks) + 1)
+    precision = np.append(found / ranks, 0)
     envelope = np.maximum.accumulate(precision[::-1])[::-1]
     return envelope[np.searchsorted(found / total, RECALLS)]

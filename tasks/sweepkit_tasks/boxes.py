@@ -12,8 +12,8 @@ from sweepkit.config.schema import Config
 from sweepkit.errors import InputError
 from sweepkit.portable.spec import Arrays, Spec
 from sweepkit.sample import Object, Sample
-from sweepkit.task import Task
-from sweepkit_tasks.box_metrics import average_precision, precisions
+from sweepkit.task import SubsetScorer, Task
+from sweepkit_tasks.box_metrics import Matches, average_precision, box_scorer
 from sweepkit_tasks.grid import bell, cell_centres
 from sweepkit_tasks.lazy import Tensor, torch
 
@@ -82,8 +82,15 @@ class Detector(BoxTask):
     def score(self, predictions: Sequence[Arrays], samples: Sequence[Sample]) -> dict[str, float]:
         return average_precision(predictions, [self.truth(sample) for sample in samples])
 
+    def subset_scorer(
+        self, metric: str, predictions: Sequence[Arrays], samples: Sequence[Sample]
+    ) -> SubsetScorer | None:
+        if metric not in Detector.metrics:  # a subclass's own
+            return None
+        return box_scorer(metric, predictions, [self.truth(sample) for sample in samples])
+
     def precision_recall(self, predictions: Sequence[Arrays], samples: Sequence[Sample]) -> Arrays:
-        curves = precisions(predictions, [self.truth(sample) for sample in samples])
+        curves = Matches(predictions, [self.truth(sample) for sample in samples]).precisions()
         return {name: curves[index][0] for name, index in self.class_ids.items() if index in curves}
 
 

@@ -13,8 +13,9 @@ from sweepkit.errors import InputError
 from sweepkit.model import find_model
 from sweepkit.portable.spec import Arrays
 from sweepkit.sample import LabelKind, Sample
-from sweepkit.task import Shape, Task, Tensors
-from sweepkit_tasks.class_metrics import METRICS, class_scores
+from sweepkit.task import Shape, SubsetScorer, Task, Tensors
+from sweepkit_tasks.class_metrics import METRICS, class_scorer, class_scores
+from sweepkit_tasks.class_weights import class_weights, rarest
 from sweepkit_tasks.lazy import Module, Tensor, functional, nn, torch
 
 
@@ -35,10 +36,36 @@ class Classify(Task):
 
     @classmethod
     def fit(cls, config: Config, train: Sequence[Sample]) -> dict[str, Any]:
-        counts = Counter(sample.label for sample in train)
+        counts = Counter(str(sample.label) for sample in train)
         if len(counts) < 2:
             raise InputError(f"A classifier needs two classes or more; found only {[*counts]}.")
-        return {"counts": dict(counts)}
+        return {"counts": dict(counts), "class_weights": class_weights(counts)}
+
+    @property
+    def _weights(self) -> dict[str, float]:
+        """Empty where the classes are even, and in a model of version 1."""
+        return self.fitted.get("class_weights", {})
+
+    @property
+    def _skew_decides(self) -> bool:
+        """A subclass that puts another metric first keeps it."""
+        return bool(self._weights) and not self.config.train.metric and super().metric == "accuracy"
+
+    @property
+    def metric(self) -> str:
+        return "balanced_accuracy" if self._skew_decides else super().metric
+
+    @property
+    def metric_reason(self) -> str:
+        if not self._skew_decides:
+            return super().metric_reason
+        counts = self.fitted["counts"]
+        common, rare = max(counts, key=counts.get), rarest(counts)
+        return (
+            f"the mean recall of the classes, since they are skewed: {common!r} has "
+            f"{counts[common]:,} training samples and {rare!r} has {counts[rare]:,}. "
+            "train.metric=accuracy counts each sample alike"
+        )
 
     @classmethod
     def unused(cls, config: Config) -> dict[str, str]:
@@ -46,7 +73,11 @@ class Classify(Task):
         return {"options.head": "the backbone ends in a vector already"} if flat else {}
 
     def targets(self, sample: Sample, windows: np.ndarray) -> Arrays:
-        return {"class": np.array([self.class_ids.get(str(sample.label), -100)])}  # -100: no loss
+        label = str(sample.label)
+        targets = {"class": np.array([self.class_ids.get(label, -100)])}  # -100: no loss
+        if self._weights:
+            targets["weight"] = np.array([self._weights.get(label, 0.0)])
+        return targets
 
     def head(self, shapes: Sequence[Shape]) -> Module:
         options, (shape,) = self.options, shapes
@@ -79,18 +110,38 @@ class Classify(Task):
         return outputs
 
     def loss(self, outputs: Tensor, targets: Tensors) -> Tensor:
-        smoothing = self.options.label_smoothing
-        return functional.cross_entropy(
-            self._logits(outputs), targets["class"], label_smoothing=smoothing
+        """Weighted for balanced accuracy, so that the likeliest class is still the best answer.
+
+        Every user of the model then decides as training did, with no threshold to pass on.
+        """
+        weighted = bool(self._weights) and self.metric == "balanced_accuracy"
+        losses = functional.cross_entropy(
+            self._logits(outputs),
+            targets["class"],
+            reduction="none" if weighted else "mean",
+            label_smoothing=self.options.label_smoothing,
         )
+        return (losses * targets["weight"]).mean() if weighted else losses
 
     def decode(self, outputs: Tensor) -> Tensors:
         return {"probabilities": self._logits(outputs).softmax(dim=1)}
 
-    def score(self, predictions: Sequence[Arrays], samples: Sequence[Sample]) -> dict[str, float]:
+    def _arrays(
+        self, predictions: Sequence[Arrays], samples: Sequence[Sample]
+    ) -> tuple[np.ndarray, np.ndarray]:
         ids = dict(self.class_ids)
         truth = np.array([ids.setdefault(str(sample.label), len(ids)) for sample in samples])
-        return class_scores(np.concatenate([each["probabilities"] for each in predictions]), truth)
+        return np.concatenate([each["probabilities"] for each in predictions]), truth
+
+    def score(self, predictions: Sequence[Arrays], samples: Sequence[Sample]) -> dict[str, float]:
+        return class_scores(*self._arrays(predictions, samples))
+
+    def subset_scorer(
+        self, metric: str, predictions: Sequence[Arrays], samples: Sequence[Sample]
+    ) -> SubsetScorer | None:
+        if metric not in METRICS:  # a subclass's own
+            return None
+        return class_scorer(metric, *self._arrays(predictions, samples))
 
     def baseline(self, samples: Sequence[Sample]) -> list[Arrays]:
         """The majority class."""
