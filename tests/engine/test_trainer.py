@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from sweepkit.config.schema import TrainConfig
-from sweepkit.engine.history import Goal, best_path
+from sweepkit.engine.history import Goal, Pauses, best_path
 from sweepkit.engine.optimizer import rate
 from sweepkit.engine.trainer import Diverged, Trainer
 from tests.engine.support import setup, trained
@@ -83,11 +83,11 @@ def test_past_its_deadline_it_still_gives_one_epoch(photos, tmp_path):
 def test_the_best_weights_are_on_disk_whenever_a_scheduler_may_end_the_trial(photos, tmp_path):
     workspace, config = setup(photos, "train.epochs=1000")
     first = Trainer(workspace, config, tmp_path)
-    assert first.advance(pause_at=[1]).status == "running"
+    assert first.advance(Pauses(rungs=(1,))).status == "running"
     best_path(tmp_path, 1).unlink()
     first.save_last()
     resumed = Trainer(workspace, config, tmp_path)
-    assert resumed.advance(pause_at=[1]).status == "running"
+    assert resumed.advance(Pauses(until=1)).status == "running"
     assert best_path(tmp_path, resumed.best["epoch"]).exists()
 
 

@@ -54,6 +54,12 @@ class Faulty(Classify):
             raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
         while self.calls > STEPS and (signs / "hold").exists():  # after one more epoch
             time.sleep(0.1)
+        if fault in ("die_once", "die_late") and not (signs / fault).exists():
+            if not (began := signs / "began").exists():
+                began.touch()
+            if fault == "die_once" or time.time() > began.stat().st_mtime + 5:
+                (signs / fault).touch()
+                os.kill(os.getpid(), signal.SIGKILL)
         if self.calls != 3 * STEPS + 1 or (signs / fault).exists():
             return
         # Once, as the fourth epoch begins.
@@ -88,6 +94,20 @@ def register(folder):
 def trials_in(home):
     found = [json.loads(path.read_text()) for path in home.glob("sweeps/*/trials/*/trial.json")]
     return sorted(found, key=lambda trial: trial["number"])
+
+
+def assert_ran_for(minutes, home):
+    """Every trial trained until the sweep's time was up, and started no epoch after that."""
+    (record,) = home.glob("sweeps/*/sweep.json")
+    end = json.loads(record.read_text())["started"] + 60 * minutes
+    trials = trials_in(home)
+    assert trials
+    for trial in trials:
+        assert (trial["status"], trial["reason"]) == ("stopped", "out of time")
+        times = [trial["started"], *(row["time"] for row in trial["history"])]
+        # The worker hears of its time a moment after the driver has worked it out.
+        assert len(times) == 2 or times[-2] < end + 2
+        assert trial["ended"] + (times[-1] - times[-2]) > end - 2
 
 
 def children(home):

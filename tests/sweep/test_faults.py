@@ -10,7 +10,7 @@ import ray
 from sweepkit import api
 from tests.engine.support import assert_same
 from tests.support import TINY, command, run
-from tests.sweep.faulty import children, install, trials_in, unbroken
+from tests.sweep.faulty import assert_ran_for, children, install, trials_in, unbroken
 
 
 @pytest.fixture
@@ -46,6 +46,14 @@ def test_trials_are_packed_and_a_sweep_outlives_their_faults(
     assert_same(crowded["history"], alone, 2e-3)
     death = (tmp_path / "die").stat().st_mtime + 0.1  # file times are coarse
     assert [row["time"] < death for row in died["history"]] == [True] * 3 + [False] * 3
+
+
+@pytest.mark.slow
+def test_a_restarted_worker_gets_only_the_time_that_is_left(faulty, tracked_home, tmp_path):
+    space = "sweep.space={options.fault: [die_late]}"
+    api.sweep(*faulty, "train.epochs=1000000", space, "sweep.minutes=0.7")
+    assert (tmp_path / "die_late").exists()
+    assert_ran_for(0.7, tracked_home)
 
 
 def test_if_all_trials_fail_the_command_gives_the_first_cause(faulty, tracked_home):

@@ -1,10 +1,10 @@
-import json
 from functools import partial
 
 import ray
 
 from sweepkit import api
 from tests.support import TINY
+from tests.sweep.faulty import assert_ran_for
 
 
 def test_trials_share_a_gpu_and_keep_to_their_minutes(photos, tracked_home, monkeypatch, capsys):
@@ -14,7 +14,4 @@ def test_trials_share_a_gpu_and_keep_to_their_minutes(photos, tracked_home, monk
     limits = ("sweep.space={train.lr: [0.01, 0.02, 0.03]}", "sweep.gpus=0.5", "sweep.minutes=0.4")
     api.sweep("classify", f"data.source={photos}", *TINY, *settings, *limits)
     assert "2 at a time, each on 2 CPU and 0.5 GPU" in capsys.readouterr().err
-    trials = [
-        json.loads(path.read_text()) for path in tracked_home.glob("sweeps/*/trials/*/*.json")
-    ]
-    assert trials and {(t["status"], t["reason"]) for t in trials} == {("stopped", "out of time")}
+    assert_ran_for(0.4, tracked_home)

@@ -19,7 +19,7 @@ def search(folder, *overrides, seconds=0.0):
     """Run a search in which a trial takes `seconds`, and is best at a rate of 0.01."""
     config = load("classify", overrides)
     study = Study(folder, config, Goal("score", maximize=True))
-    sampler = Sampler(config, study)
+    sampler = Sampler(config.sweep, config.flat(), study)
     while (point := sampler.next()) is not None:
         score = -abs(math.log10(point.get("train.lr", 1)) + 2)
         rows = [{"epoch": n + 1, "val_score": score, "val_loss": 0} for n in range(10)]
@@ -60,6 +60,7 @@ def test_a_search_starts_with_its_own_values_and_resumes_where_it_was(tmp_path):
         (["sweep.minutes=1"], 130, 1),
         (["sweep.trials=20"], 3600, 20),
         (["sweep.target_minutes=10"], 130, 4),
+        (["sweep.scheduler=pbt"], 3600, budget.POPULATION),
         ([], 0, budget.AUTOMATIC_TRIALS),
         ([], 3600, budget.ALWAYS_TRIALS),
     ],
@@ -112,10 +113,12 @@ SERVER = {"CPU": 16, "GPU": 2, "memory": 128e9}
     ],
 )
 def test_shares(overrides, nodes, trials, resources):
-    assert resources_for(load("classify", overrides), nodes, trials) == resources
+    config = load("classify", overrides)
+    assert resources_for(config.sweep, config.train.device, nodes, trials) == resources
 
 
 @pytest.mark.parametrize("override", ["sweep.gpus=0.5", "train.device=cuda", "sweep.cpus=9"])
 def test_a_share_that_no_node_has_is_refused(override):
+    config = load("classify", [override])
     with pytest.raises(InputError, match="no node"):
-        resources_for(load("classify", [override]), [LAPTOP], 4)
+        resources_for(config.sweep, config.train.device, [LAPTOP], 4)

@@ -4,10 +4,11 @@ import re
 import time
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Any
 
 from sweepkit.cluster import nodes
 from sweepkit.cluster.resources import Resources, resources_for
-from sweepkit.config.schema import Config
+from sweepkit.config.schema import SweepConfig
 from sweepkit.system.console import say
 
 PER_GPU = (2, 4)  # few steps, since a worker is reused only for equal resources
@@ -21,8 +22,8 @@ OUT_OF_MEMORY = re.compile(
 class Placement:
     """A trial has a GPU to itself until one has been measured. Then the largest so far counts."""
 
-    def __init__(self, config: Config, trials: int) -> None:
-        self.config, self.trials = config, trials
+    def __init__(self, sweep: SweepConfig, device: str, trials: int) -> None:
+        self.sweep, self.device, self.trials = sweep, device, trials
         live = nodes.live()
         self.nodes = nodes.largest(live, nodes.planned())
         if self.nodes is not live:
@@ -67,12 +68,11 @@ class Placement:
         return retry
 
     def _choose(self) -> Resources:
-        def given(**sweep: float) -> Resources:
-            config = self.config.with_values({f"sweep.{k}": v for k, v in sweep.items()})
-            return resources_for(config, self.nodes, self.trials)
+        def given(**share: Any) -> Resources:
+            return resources_for(replace(self.sweep, **share), self.device, self.nodes, self.trials)
 
         resources = given()
-        if resources.gpus and self._peak and self.config.sweep.gpus is None:
+        if resources.gpus and self._peak and self.sweep.gpus is None:
             for count in PER_GPU:
                 packed = given(gpus=1 / count)
                 if count * self._peak * HEADROOM <= 1 and packed.slots > resources.slots:

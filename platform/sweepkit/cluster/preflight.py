@@ -9,7 +9,7 @@ from sweepkit.cluster import nodes
 from sweepkit.cluster.resources import resources_for
 from sweepkit.cluster.session import ray_session
 from sweepkit.cluster.shared import SharedStorage, location
-from sweepkit.config.schema import Config
+from sweepkit.config.schema import SweepConfig
 from sweepkit.errors import InputError, StorageError
 from sweepkit.system import storage
 from sweepkit.system.privacy import redact
@@ -21,12 +21,12 @@ SHARE_IT = (
 )
 
 
-def check(config: Config) -> None:
+def check(sweep: SweepConfig, device: str) -> None:
     _reach(os.environ["RAY_ADDRESS"])
     shared = SharedStorage(location())
     try:
         with shared.marked() as mark, ray_session(storage.folder() / "ray.log"):
-            resources_for(config, nodes.largest(nodes.planned(), nodes.live()), 1)
+            resources_for(sweep, device, nodes.largest(nodes.planned(), nodes.live()), 1)
             if nodes.planned() and not os.environ.get("SWEEPKIT_STORAGE"):
                 raise StorageError("The nodes that this cluster adds cannot read this disk.")
             _ask_nodes(shared, mark)

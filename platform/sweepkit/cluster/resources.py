@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from sweepkit.config.schema import Config
+from sweepkit.config.schema import SweepConfig
 from sweepkit.errors import InputError
 
 TRIAL_BYTES = 2e9  # of host memory, for a worker with its libraries and a mid-sized model
@@ -17,23 +17,22 @@ class Resources:
     slots: int  # trials at a time
 
 
-def resources_for(config: Config, nodes: list[dict[str, float]], trials: int) -> Resources:
-    """`nodes` holds each node's resources, as Ray names them."""
-    sweep = config.sweep
+def resources_for(
+    sweep: SweepConfig, device: str, nodes: list[dict[str, float]], trials: int
+) -> Resources:
+    """`nodes` holds each node's resources, as Ray names them. `device` is `train.device`."""
     if not any(node.get("CPU") for node in nodes):
         raise InputError("The cluster has no node with cores for trials. Start a worker node.")
     most_gpus = max(node.get("GPU", 0) for node in nodes)
     gpus = sweep.gpus
     if gpus is None:
-        gpus = float(
-            config.train.device == "cuda" or (config.train.device == "auto" and most_gpus > 0)
-        )
+        gpus = float(device == "cuda" or (device == "auto" and most_gpus > 0))
     if gpus > most_gpus:
         raise InputError(
             f"Each trial asks for {gpus:g} GPU, and no node has one. "
             "Remove sweep.gpus and train.device, or use a machine with a GPU."
         )
-    if gpus == 0 and config.train.device == "cuda":
+    if gpus == 0 and device == "cuda":
         raise InputError("train.device=cuda needs sweep.gpus above 0.")
 
     def room(node: dict[str, float], cpus: int) -> int:

@@ -2,6 +2,7 @@
 
 v1/files/SHA256             shards, starting weights and lists of them, named by content
 v1/trials/SWEEP/N/          the checkpoints of a trial that has not ended
+v1/trials/SWEEP/tune/       those that Tune holds for paused trials
 """
 
 import hashlib
@@ -42,6 +43,18 @@ def _open(where: str) -> tuple[Any, str]:
     return fs.FileSystem.from_uri(where if "://" in where else Path(where))
 
 
+class _Tree(fs.SubTreeFileSystem):
+    """It is pickled as its address, so that each node opens it with its own credentials."""
+
+    def __init__(self, where: str) -> None:
+        system, root = _open(where)
+        super().__init__(f"{root.rstrip('/')}/{LAYOUT}", system)
+        self.where = where
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Tree, (self.where,)
+
+
 class SharedStorage:
     """Names are relative to the storage's root. Any failure is a StorageError."""
 
@@ -70,6 +83,10 @@ class SharedStorage:
                     system.delete_file(scratch)
                 raise
             system.move(scratch, path)
+
+    def filesystem(self) -> Any:
+        """For a library that writes here by itself."""
+        return _Tree(self.where)
 
     def size(self, name: str) -> int | None:
         """None if there is no such file."""

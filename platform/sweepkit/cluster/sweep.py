@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sweepkit.cluster.session import ray_session
 from sweepkit.config import space
-from sweepkit.config.schema import Config
+from sweepkit.config.schema import Config, SweepConfig
 from sweepkit.engine.workspace import Workspace
 from sweepkit.search import budget
 from sweepkit.search.run import Result, run_study
@@ -21,7 +21,7 @@ def sweep(config: Config, forks: Path | None) -> Result:
     if not is_local():
         from sweepkit.cluster import preflight
 
-        preflight.check(config)
+        preflight.check(config.sweep, config.train.device)
 
     def run_trials(config: Config, study: Study, workspace: Workspace) -> None:
         limits = [config.sweep.trials, config.sweep.minutes, config.sweep.target_minutes]
@@ -30,7 +30,7 @@ def sweep(config: Config, forks: Path | None) -> Result:
             study.save(spent=limits)
 
     def search(config: Config, study: Study, workspace: Workspace) -> None:
-        sampler, waiting = Sampler(config, study), study.unfinished()
+        sampler, waiting = Sampler(config.sweep, config.flat(), study), study.unfinished()
         if not waiting:
             if (first := sampler.next()) is None:
                 return  # nothing is left to do, so Ray need not start
@@ -47,7 +47,7 @@ def sweep(config: Config, forks: Path | None) -> Result:
             return None
 
         log = study.folder / "ray.log"
-        say(f"{_plan(config)} Ray's log: {log}")
+        say(f"{_plan(config.sweep)} Ray's log: {log}")
         with ray_session(log, forks) as scratch:
             from sweepkit.cluster.tuning import (
                 run_tune,  # after the session has set Ray's variables
@@ -58,15 +58,15 @@ def sweep(config: Config, forks: Path | None) -> Result:
     return run_study("sweep", config, space.corners(config), run_trials)
 
 
-def _plan(config: Config) -> str:
-    count, settings = budget.trial_count(config), config.sweep
-    search = f"{space.search_of(config)} search over {', '.join(settings.space) or 'nothing'}"
-    if budget.is_automatic(config):
+def _plan(sweep: SweepConfig) -> str:
+    count = budget.trial_count(sweep)
+    search = f"{space.search_of(sweep)} search over {', '.join(sweep.space) or 'nothing'}"
+    if budget.is_automatic(sweep):
         return (
-            f"Up to {count} trials of {search}, in about {settings.target_minutes:g} minutes; "
+            f"Up to {count} trials of {search}, in about {sweep.target_minutes:g} minutes; "
             "sweep.trials or sweep.minutes sets another budget."
         )
-    trials = "Trials" if count == budget.UNLIMITED else f"{count} trials"
-    return f"{trials} of {search}" + (
-        f", for {settings.minutes:g} minutes." if settings.minutes else "."
-    )
+    plan = f"{count} trials of {search}" if count < budget.UNLIMITED else f"Trials of {search}"
+    if sweep.scheduler == "pbt":
+        plan = f"A population of {plan}, mutating {', '.join(space.mutable(sweep.space))}"
+    return plan + (f", for {sweep.minutes:g} minutes." if sweep.minutes else ".")

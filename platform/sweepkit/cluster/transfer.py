@@ -3,18 +3,17 @@
 import uuid
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from sweepkit.cluster import node_cache
 from sweepkit.cluster.shared import SharedStorage, location
-from sweepkit.config.schema import Config, ModelConfig
-from sweepkit.engine.history import best_path
+from sweepkit.config.schema import ModelConfig
+from sweepkit.engine.history import Row, best_path, last_path
 from sweepkit.engine.workspace import Job
 from sweepkit.model import find_model
 from sweepkit.search.study import ENDED, Study, Trial
 from sweepkit.system.console import say
 from sweepkit.system.privacy import redact
-
-LAST = "last.safetensors"
 
 
 @dataclass(frozen=True)
@@ -49,11 +48,14 @@ class DriverFiles:
             self._weights[file] = self.shared.publish({f"weights{file.suffix}": file})
         return self._weights[file]
 
-    def collect(self, trial: Trial, rows: list[dict[str, float]]) -> None:
+    def tune_storage(self) -> dict[str, Any]:
+        """Where Tune keeps checkpoints, as arguments for it."""
+        self.shared.remove(f"{self.root}/tune")  # an earlier run's
+        return {"storage_path": self.root, "storage_filesystem": self.shared.filesystem()}
+
+    def collect(self, trial: Trial, rows: list[Row]) -> None:
         """Bring home the best checkpoint of a trial that is ending with `rows`, if it may win."""
-        goal, ranking = self.study.goal, self.study.ranking()
-        best = goal.best(rows)
-        if best and (not ranking or goal.rank(best) >= goal.rank(ranking[0][1])):
+        if best := self.study.would_lead(trial, rows):
             path = best_path(self.study.trial_folder(trial), best["epoch"])
             self.shared.get(f"{self.root}/{trial.number}/{path.name}", path)
 
@@ -67,20 +69,22 @@ class DriverFiles:
 
 
 class WorkerFiles:
-    """A worker's side: the same job, config and folder, on this node's own disk."""
+    """A worker's side: the same job, weights and folder, on this node's own disk."""
 
-    def __init__(self, paths: SharedPaths, job: Job, config: Config) -> None:
+    def __init__(self, paths: SharedPaths, job: Job, gigabytes: float | None) -> None:
         def fetch(key: str) -> Path:
-            return node_cache.fetch(paths.shared, key, paths.run, config.cache.node_gigabytes)
+            return node_cache.fetch(paths.shared, key, paths.run, gigabytes)
 
-        self.paths, self.config = paths, config
+        self.paths = paths
+        self.settings: dict[str, str] = {}  # that differ on this node
         self.job = replace(job, shards=fetch(paths.shards))
         if paths.weights:
             weights = next(fetch(paths.weights).glob("weights*"))
-            self.config = config.with_values({"model.weights": str(weights)})
+            self.settings["model.weights"] = str(weights)
         self.folder = node_cache.empty_folder()
-        if paths.shared.size(f"{paths.checkpoints}/{LAST}") is not None:
-            paths.shared.get(f"{paths.checkpoints}/{LAST}", self.folder / LAST)
+        last = last_path(self.folder)
+        if paths.shared.size(name := f"{paths.checkpoints}/{last.name}") is not None:
+            paths.shared.get(name, last)
         self._sent = self._stamps()
 
     def _stamps(self) -> set[tuple[Path, int]]:

@@ -1,27 +1,27 @@
 """Hand the study's trials to Ray Tune, and write what it reports back into the study."""
 
-import itertools
-import os
+import shutil
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from ray import tune
-from ray.tune.schedulers import ASHAScheduler
-from ray.tune.search import Searcher
 
 from sweepkit.cluster.placement import OUT_OF_MEMORY, Placement
 from sweepkit.cluster.resources import Resources
+from sweepkit.cluster.schedulers import Halving, Population, Scheduler
+from sweepkit.cluster.searcher import StudySearcher
 from sweepkit.cluster.worker import Assignment, Worker
 from sweepkit.config import space
 from sweepkit.config.schema import Config
 from sweepkit.engine.history import Progress
 from sweepkit.engine.workspace import Job
 from sweepkit.errors import StorageError
-from sweepkit.search import budget
+from sweepkit.search import budget, scheduling
 from sweepkit.search.study import Study, Trial
+from sweepkit.system import process
 from sweepkit.system.console import say
 from sweepkit.system.place import is_local
 from sweepkit.system.privacy import redact
@@ -29,159 +29,140 @@ from sweepkit.system.privacy import redact
 if TYPE_CHECKING:
     from sweepkit.cluster.transfer import DriverFiles
 
-REDUCTION = 3  # ASHA lets the best third through, at epochs that are this far apart
 RESTARTS = 3  # of a trial whose worker dies
 
 
-class _Trials(Searcher):
-    """One Tune trial per entry of the study, and another each time that one needs more room."""
-
+class _Recorder(tune.Callback):
     def __init__(
         self,
-        take: Callable[[], Trial | None],
+        study: Study,
+        searcher: StudySearcher,
         assign: Callable[[Trial, Resources], Assignment],
-        placement: Placement,
+        files: DriverFiles | None,
     ) -> None:
-        super().__init__("score", "max")
-        self.take, self.assign, self.placement = take, assign, placement
-        self.by_id: dict[str, tuple[Trial, Resources]] = {}
-        self.live: dict[str, Resources] = {}
-        self.again: list[Trial] = []
-        self.fault: str | None = None  # of a disk or the storage: no trial starts after one
-        self._spent = False
-        self._said: Resources | None = None
-
-    def suggest(self, trial_id: str) -> Any:
-        # Choose a trial only when it can start: by then more results and time spent are known.
-        self.placement.look()
-        if not self.placement.has_room(self.live.values()):
-            return None
-        if (trial := self._next()) is None:
-            return None if self.live else Searcher.FINISHED  # one that runs may yet come back
-        if (resources := self.placement.resources) != self._said:
-            gpus = f" and {resources.gpus:g} GPU" if resources.gpus else ""
-            say(f"Running {resources.slots} at a time, each on {resources.cpus} CPU{gpus}.")
-        self._said = self.live[trial_id] = resources
-        self.by_id[trial_id] = trial, resources
-        return {"assignment": self.assign(trial, resources)}
-
-    def _next(self) -> Trial | None:
-        if self.fault:
-            return None
-        if self.again:
-            return self.again.pop(0)
-        trial = None if self._spent else self.take()
-        self._spent = trial is None
-        return trial
-
-    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
-        self.live.pop(trial_id, None)
-
-    def save(self, checkpoint_path: str) -> None:
-        """The study is this searcher's state."""
-
-
-class _Recorder(tune.Callback):
-    def __init__(self, study: Study, trials: _Trials, files: DriverFiles | None) -> None:
-        self.study, self.trials, self.files = study, trials, files
+        self.study, self.searcher, self.assign, self.files = study, searcher, assign, files
+        self._earlier: dict[str, dict[str, float]] = {}  # a trial's stats when it last started
 
     def __getstate__(self) -> dict[str, Any]:
         return {}  # Tune pickles its callbacks for a restore that is never used
+
+    def on_trial_start(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
+        """Also after a pause or a worker's death, so the worker gets the time that is left now.
+
+        The call reaches it before Tune's own. Tune's config would not do: it is sent when a worker
+        is asked for, which can be minutes earlier, and PBT copies it from trial to trial.
+        """
+        entry = self.searcher.entries[trial.trial_id]
+        self._earlier[trial.trial_id] = entry.stats
+        assignment = self.assign(entry, self.searcher.resources[trial.trial_id])
+        trial.temporary_state.ray_actor.assign.remote(assignment)
+
+    def on_trial_save(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
+        self.searcher.on_trial_pause(trial.trial_id)  # Tune is asked to save for nothing else
 
     def on_trial_result(
         self, iteration: int, trials: Any, trial: Any, result: Any, **_: Any
     ) -> None:
         if "fault" in result:
-            self.trials.fault = self.trials.fault or result["fault"]
+            self.searcher.fault = self.searcher.fault or result["fault"]
             return
-        progress = result["progress"]
+        progress = result["progress"].after(self._earlier[trial.trial_id])
         if result["done"] and progress.status == "running":
             progress = replace(progress, status="stopped", reason="behind the other trials")
-        self.trials.placement.measured(result.get("gpu_peak", 0))
+        self.searcher.placement.measured(result.get("gpu_peak", 0))
         self._record(trial.trial_id, progress)
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
-        lines = (trial.get_error() or "").strip().splitlines() or ["no reason given"]
+        lines = str(trial.get_error() or "").strip().splitlines() or ["no reason given"]
+        if lines[-1].startswith("OSError"):  # Tune could not store or fetch a checkpoint
+            self.searcher.fault = self.searcher.fault or redact(lines[-1])
+            return
         reason = redact(f"Its worker died {RESTARTS + 1} times: {lines[-1]}")
         # The usual killer is the system, when it runs out of memory.
         self._record(trial.trial_id, Progress([], "failed", reason), killed=True)
 
+    def stop(self, trial_id: str, reason: str) -> None:
+        stats = self.searcher.entries[trial_id].stats
+        self._record(trial_id, Progress([], "stopped", reason, stats))
+
     def _record(self, trial_id: str, progress: Progress, killed: bool = False) -> None:
-        trial, resources = self.trials.by_id[trial_id]
+        searcher = self.searcher
+        trial, resources = searcher.entries[trial_id], searcher.resources[trial_id]
         starved = killed or (progress.status == "failed" and OUT_OF_MEMORY.search(progress.reason))
-        if starved and self.trials.placement.widen(trial.number, resources):
+        if starved and searcher.placement.widen(trial.number, resources):
             say(f"{trial.name} will go on with fewer neighbours. {progress.reason}")
-            self.trials.again.append(trial)
+            searcher.again.append(trial)
             progress = replace(progress, status="running")
         try:
             if self.files and progress.status in ("finished", "stopped"):
-                self.files.collect(trial, trial.history_with(progress.rows))
+                self.files.collect(trial, progress.rows)
             self.study.record(trial, progress)
             if self.files:
                 self.files.tidy(trial)
         except (StorageError, OSError) as error:
-            self.trials.fault = self.trials.fault or str(error)
-
-
-def _scheduler(config: Config, study: Study, longest: int) -> tuple[Any, tuple[int, ...]]:
-    """Tune's scheduler, and the epochs after which it decides."""
-    if config.sweep.scheduler == "none" or config.sweep.grace >= longest:
-        return None, ()
-    steps = (config.sweep.grace * REDUCTION**power for power in itertools.count())
-    rungs = tuple(itertools.takewhile(lambda epoch: epoch < longest, steps))
-    asha: Any = ASHAScheduler("epoch", "score", "max", longest, config.sweep.grace, REDUCTION)
-    for trial, _ in study.ranking():  # a resumed sweep's trials compete with the earlier ones
-        earlier = SimpleNamespace(trial_id=f"earlier-{trial.number}")
-        asha.on_trial_add(None, earlier)
-        for epoch in rungs:
-            if epoch <= len(trial.history) and (best := study.goal.best(trial.history[:epoch])):
-                score = study.goal.rank(best)[0]
-                asha.on_trial_result(None, earlier, {"epoch": epoch, "score": score})
-    return asha, rungs
+            searcher.fault = searcher.fault or str(error)
 
 
 def run_tune(
     config: Config, study: Study, job: Job, take: Callable[[], Trial | None], scratch: Path
 ) -> None:
-    count = budget.trial_count(config)
-    left = max(1, count - len(study.trials) + len(study.unfinished()))
-    placement, files = Placement(config, left), None
+    sweep, candidates = config.sweep, space.corners(config)
+    count = budget.trial_count(sweep)
+    left = max(1, max(0, count - study.sampled) + len(study.unfinished()))
+    searcher, files = StudySearcher(take, Placement(sweep, config.train.device, left)), None
     if not is_local():
         from sweepkit.cluster.transfer import DriverFiles
 
         files = DriverFiles(study, job.shards)
-    candidates = space.corners(config)
     job = replace(
         job,
         frozen_depths=tuple(sorted({each.model.frozen for each in candidates})),
-        repeats_epochs=count > 1 and not space.varies_frozen_outputs(config),
+        repeats_epochs=count > 1 and not space.varies_frozen_outputs(sweep.space),
     )
-    scheduler, rungs = _scheduler(config, study, max(each.train.epochs for each in candidates))
 
     def assign(trial: Trial, resources: Resources) -> Assignment:
-        own = config.with_values(trial.params)
-        seconds = budget.seconds_left(config, study, trial.number)
-        paths = files.paths(trial, own.model) if files else None
-        placed = replace(job, gpu_share=resources.gpus or 1.0)
-        return Assignment(placed, own, study.trial_folder(trial), resources, rungs, seconds, paths)
+        return Assignment(
+            job=replace(job, gpu_share=resources.gpus or 1.0),
+            config=config,
+            lineage=study.lineage(trial),
+            folder=study.trial_folder(trial),
+            threads=resources.cpus,
+            pauses=scheduler.pauses,
+            seconds=budget.seconds_left(sweep, study, trial.number),
+            paths=files.paths(trial, config.with_values(trial.params).model) if files else None,
+        )
 
-    os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(left)  # the searcher sets the real limit
-    trials = _Trials(take, assign, placement)
-    tune.run(
-        Worker,
-        name="tune",
-        search_alg=trials,
-        scheduler=scheduler,
-        num_samples=-1,
-        reuse_actors=True,
-        max_failures=RESTARTS,
-        raise_on_failed_trial=False,
-        callbacks=[_Recorder(study, trials, files)],
-        storage_path=str(scratch / "results"),
-        trial_dirname_creator=lambda trial: trial.trial_id,
-        verbose=0,
-    )
-    if trials.fault:
-        raise StorageError(f"{trials.fault}\nOnce that is put right, the same command goes on.")
+    def bracket(trial: Trial) -> tuple[str, int]:
+        return scheduling.bracket(config.with_values(trial.params).train)
+
+    recorder = _Recorder(study, searcher, assign, files)
+    longest = max(each.train.epochs for each in candidates)
+    scheduler = Scheduler()
+    results: dict[str, Any] = {"storage_path": str(scratch / "results")}
+    checkpoints = study.folder / "tune"  # too large for the scratch folder, which may be memory
+    if sweep.scheduler == "asha" and sweep.grace < longest:
+        scheduler = Halving(study, searcher, bracket, sweep.grace, longest)
+    elif sweep.scheduler == "pbt":
+        scheduler = Population(study, searcher, bracket, sweep, longest, recorder.stop)
+        results = files.tune_storage() if files else {"storage_path": str(checkpoints)}
+    pending = {"TUNE_MAX_PENDING_TRIALS_PG": str(left)}  # the searcher sets the real limit
+    with process.environment(pending), ExitStack() as stack:
+        stack.callback(shutil.rmtree, checkpoints, ignore_errors=True)
+        tune.run(
+            Worker,
+            name="tune",
+            search_alg=searcher,
+            scheduler=scheduler,
+            num_samples=-1,
+            reuse_actors=True,
+            max_failures=RESTARTS,
+            raise_on_failed_trial=False,
+            callbacks=[recorder],
+            trial_dirname_creator=lambda trial: trial.trial_id,
+            verbose=0,
+            **results,
+        )
+    if searcher.fault:
+        raise StorageError(f"{searcher.fault}\nOnce that is put right, the same command goes on.")
     if files:
         files.close()

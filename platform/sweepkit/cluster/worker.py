@@ -1,7 +1,10 @@
 """A Ray actor that runs one trial after another, and stays warm between them."""
 
 import math
+import shutil
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,12 +12,13 @@ from typing import TYPE_CHECKING, Any
 import torch
 from ray import tune
 
-from sweepkit.cluster.resources import Resources
 from sweepkit.config.schema import Config
+from sweepkit.engine.history import Lineage, Pauses, last_path
 from sweepkit.engine.replay import replays
 from sweepkit.engine.runner import TrialRunner
 from sweepkit.engine.workspace import Job, Workspace
 from sweepkit.errors import StorageError
+from sweepkit.system import storage
 from sweepkit.system.privacy import redact
 
 if TYPE_CHECKING:
@@ -25,13 +29,14 @@ UNSEEN_BYTES = 1e9  # an allowance for CUDA's context and DALI, which PyTorch do
 
 @dataclass(frozen=True, repr=False)
 class Assignment:
-    """All that a worker is told about a trial."""
+    """What a worker is told each time that a trial starts on it, besides the values from Tune."""
 
     job: Job
-    config: Config
+    config: Config  # the sweep's
+    lineage: Lineage
     folder: Path
-    resources: Resources
-    rungs: tuple[int, ...]  # epochs after which the scheduler decides
+    threads: int
+    pauses: Pauses
     seconds: float  # not a time of day: nodes' clocks differ
     paths: SharedPaths | None  # on a cluster, where the paths above are the driver's alone
 
@@ -41,43 +46,74 @@ class Worker(tune.Trainable):
 
     @classmethod
     def default_resource_request(cls, config: dict[str, Any]) -> Any:
-        resources = config["assignment"].resources
+        resources = config["resources"]
         return tune.PlacementGroupFactory([{"CPU": resources.cpus, "GPU": resources.gpus}])
 
     def setup(self, config: dict[str, Any]) -> None:
-        self.assignment: Assignment = config["assignment"]
-        torch.set_num_threads(self.assignment.resources.cpus)
+        self.params = {key: value for key, value in config.items() if key != "resources"}
         self.runner: TrialRunner | None = None
         self.files: WorkerFiles | None = None
-        self.deadline = time.time() + self.assignment.seconds
+        self.fault: str | None = None
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self.setup(new_config)
         return True
 
-    def step(self) -> dict[str, Any]:
-        try:
-            return self._advance()
-        except (StorageError, OSError) as error:
-            return {"fault": redact(str(error)), "done": True}
+    def assign(self, assignment: Assignment) -> None:
+        self.assignment, self.deadline = assignment, time.time() + assignment.seconds
+        torch.set_num_threads(assignment.threads)
 
-    def _begin(self) -> TrialRunner:
+    def step(self) -> dict[str, Any]:
+        with self._noting_faults():
+            if not self.fault:
+                return self._advance()
+        return {"fault": self.fault, "done": True}
+
+    def save_checkpoint(self, checkpoint_dir: str) -> None:
+        runner = self._runner()
+        runner.save()
+        if self.files:
+            self.files.send()
+        shutil.copyfile(last_path(runner.folder), last_path(Path(checkpoint_dir)))
+
+    def load_checkpoint(self, checkpoint: Any) -> None:
+        """It becomes the trial's own, which outlasts Tune. One that is there is never older."""
+        with self._noting_faults():
+            if not (own := last_path(self._runner().folder)).exists():
+                with storage.replacing(own) as scratch:
+                    shutil.copyfile(last_path(Path(checkpoint)), scratch)
+                if self.files:
+                    self.files.send()
+
+    @contextmanager
+    def _noting_faults(self) -> Iterator[None]:
+        """A full disk or a lost storage is no fault of the trial, as Tune would take it to be."""
+        try:
+            yield
+        except (StorageError, OSError) as error:
+            self.fault = redact(str(error))
+
+    def _runner(self) -> TrialRunner:
+        if self.runner:
+            return self.runner
         given = self.assignment
-        job, config, folder = given.job, given.config, given.folder
+        job, config, folder = given.job, given.config.with_values(self.params), given.folder
         if given.paths:
             from sweepkit.cluster.transfer import WorkerFiles
 
-            self.files = WorkerFiles(given.paths, job, config)
-            job, config, folder = self.files.job, self.files.config, self.files.folder
+            self.files = WorkerFiles(given.paths, job, config.cache.node_gigabytes)
+            job, folder = self.files.job, self.files.folder
+            config = config.with_values(self.files.settings)
         if self.workspace is None or self.workspace.job != job:
             self.workspace = Workspace(job)
-        return TrialRunner(self.workspace, config, folder)
+        self.runner = TrialRunner(self.workspace, config, folder, given.lineage)
+        return self.runner
 
     def _advance(self) -> dict[str, Any]:
-        self.runner = self.runner or self._begin()
-        progress = self.runner.advance(self.assignment.rungs, self.deadline)
+        runner = self._runner()
+        progress = runner.advance(self.assignment.pauses, self.deadline)
         report = {"progress": progress, "done": progress.status != "running"}
-        if (trainer := self.runner.trainer) and progress.status != "failed":
+        if (trainer := runner.trainer) and progress.status != "failed":
             score = trainer.goal.rank(trainer.best)[0] if trainer.best else math.nan
             report |= {"epoch": len(trainer.history), "score": score}
             # Replayed steps keep a GPU busy, so a neighbour would only repeat cached work.

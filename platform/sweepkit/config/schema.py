@@ -107,8 +107,8 @@ class SweepConfig:
     name: str | None = None
     space: dict[str, Any] = field(default_factory=dict)  # key -> a list of values or a Range
     search: str = setting("auto", one_of("auto", "grid", "random", "tpe"))
-    scheduler: str = setting("none", one_of("none", "asha"))
-    grace: int = setting(2, between(1))  # epochs before ASHA may stop a trial
+    scheduler: str = setting("none", one_of("none", "asha", "pbt"))
+    grace: int = setting(2, between(1))  # epochs before a scheduler may end a trial
     trials: int | None = setting(None, between(1))
     minutes: float | None = setting(None, positive)
     target_minutes: float = setting(8.0, positive)  # sizes a sweep that was given no budget

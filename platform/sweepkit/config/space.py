@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from sweepkit.config.rules import check, unused
-from sweepkit.config.schema import Config, Range
+from sweepkit.config.schema import Config, Range, SweepConfig
 from sweepkit.config.values import PATH_KEYS, Keys
 from sweepkit.errors import InputError
 from sweepkit.model import find_model
@@ -14,6 +14,9 @@ from sweepkit.model import find_model
 # Scores are comparable only on one validation split and by one metric.
 SHAPES_INPUT = ("data.size", "data.grey")
 FIXED = ("train.metric", "train.device")
+# What can change between two epochs, and leaves the weights and the optimiser's state as they are.
+MUTABLE: tuple[str, ...] = ("train.lr", "train.backbone_lr", "train.weight_decay", "train.momentum")
+MUTABLE += ("train.clip", "train.batch_size", "augment.")
 
 
 def read_axis(keys: Keys, key: str, raw: Any) -> list[Any] | Range:
@@ -43,9 +46,8 @@ def read_axis(keys: Keys, key: str, raw: Any) -> list[Any] | Range:
     return Range(low, high, log == "true")
 
 
-def search_of(config: Config) -> str:
+def search_of(sweep: SweepConfig) -> str:
     """The search method, with "auto" decided: a grid where it can be run to its end."""
-    sweep = config.sweep
     if sweep.search != "auto":
         return sweep.search
     listed = all(isinstance(axis, list) for axis in sweep.space.values())
@@ -66,6 +68,11 @@ def grid(space: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """Every combination of the listed values and the ranges' ends."""
     axes = [axis if isinstance(axis, list) else [axis.low, axis.high] for axis in space.values()]
     return (dict(zip(space, values, strict=True)) for values in itertools.product(*axes))
+
+
+def mutable(space: dict[str, Any]) -> dict[str, Any]:
+    """The axes along which population-based training may move a trial."""
+    return {k: axis for k, axis in space.items() if k.startswith(MUTABLE) and size({k: axis}) > 1}
 
 
 def corners(config: Config) -> list[Config]:
@@ -90,6 +97,12 @@ def check_space(config: Config) -> None:
             f"sweep.search=grid needs a list of values for {ranges[0]}, such as "
             f"sweep.space.{ranges[0]}=[{space[ranges[0]].low},{space[ranges[0]].high}]."
         )
+    if config.sweep.scheduler == "pbt" and not mutable(space):
+        raise InputError(
+            "sweep.scheduler=pbt has nothing to mutate. A running trial can change "
+            f"{', '.join(MUTABLE)}*, so search one of those, as in "
+            "'sweep.space.train.lr={low: 1e-4, high: 1e-2}'."
+        )
     configs = corners(config)
     for each in configs:
         try:
@@ -105,8 +118,7 @@ def check_space(config: Config) -> None:
             )
 
 
-def varies_frozen_outputs(config: Config) -> bool:
+def varies_frozen_outputs(space: dict[str, Any]) -> bool:
     """Whether no two trials are likely to see the same augmented data."""
-    space = config.sweep.space
     shaping = [key for key in space if key.startswith(("augment.", "data.", "model.name"))]
     return len(shaping) == len(space) or any(isinstance(space[key], Range) for key in shaping)

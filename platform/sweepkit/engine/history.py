@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,8 @@ from sweepkit.task import Task
 
 # epoch (from 1), time, lr, train_loss, val_loss, and val_NAME for each of the task's metrics
 type Row = dict[str, float]
+# The trials that a copy descends from, oldest first: the values of each, and its last epoch.
+type Lineage = Sequence[tuple[dict[str, Any], int]]
 
 
 @dataclass(frozen=True)
@@ -51,9 +53,30 @@ class Progress:
     stats: dict[str, float] = field(default_factory=dict)
     exit_code: int = 1  # of the command, should it fail for this reason
 
+    def after(self, earlier: dict[str, float]) -> "Progress":
+        """With the seconds that the trial had spent before this start."""
+        spent = {k: v + self.stats.get(k, 0) for k, v in earlier.items() if "seconds_" in k}
+        return replace(self, stats=earlier | self.stats | spent)
+
+
+@dataclass(frozen=True)
+class Pauses:
+    """The epochs after which a trial must report, since a scheduler may end it there."""
+
+    rungs: tuple[int, ...] = ()
+    until: float = math.inf  # here it also saves its state, and goes no further
+
+
+NO_PAUSES = Pauses()
+
 
 def brief(value: Any) -> str:
     return f"{value:.3g}" if isinstance(value, float) else str(value).replace(" ", "")
+
+
+def last_path(folder: Path) -> Path:
+    """The checkpoint that a trial goes on from."""
+    return folder / "last.safetensors"
 
 
 def best_path(folder: Path, epoch: float) -> Path:

@@ -3,8 +3,8 @@
 import contextlib
 import math
 import time
-from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ from sweepkit.config.schema import Config
 from sweepkit.engine import checkpoint
 from sweepkit.engine.checkpoint import prefixed, under
 from sweepkit.engine.clock import Clock
-from sweepkit.engine.history import Goal, Progress, Row, best_path
+from sweepkit.engine.history import NO_PAUSES, Goal, Pauses, Progress, Row, best_path, last_path
 from sweepkit.engine.loader import Loader
 from sweepkit.engine.optimizer import Optimizer, rate
 from sweepkit.engine.replay import Result, Step, replayed
@@ -36,10 +36,20 @@ class Diverged(SweepkitError):
 
 
 class Trainer:
-    """One trial. It goes on from the last checkpoint in `folder`, if there is one."""
+    """One trial. It goes on from the last checkpoint in `folder`, if there is one.
 
-    def __init__(self, workspace: Workspace, config: Config, folder: Path, keep: bool = True):
-        self.config, self.folder, self.clock = config, folder, Clock()
+    Its first `inherited` epochs are another trial's, so its best epoch is none of those.
+    """
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        config: Config,
+        folder: Path,
+        keep: bool = True,
+        inherited: int = 0,
+    ) -> None:
+        self.config, self.folder, self.inherited, self.clock = config, folder, inherited, Clock()
         with self.clock("startup"):
             self.task = task = workspace.task(config)
             self.goal = Goal.of(task)
@@ -57,36 +67,34 @@ class Trainer:
             self.best: Row | None = None
             self._best_state: Tensors = {}  # the best epoch's weights and validation outputs
             self._best_saved = False
-            self._reported = 0
+            self._reported = inherited
+            self._saved_at: int | None = None  # the epoch of the last checkpoint
             self._next_save = time.monotonic() + SAVE_SECONDS
             # Training is repeatable, so a lost checkpoint costs only time.
             with contextlib.suppress(FileNotFoundError, checkpoint.Damaged):
-                self._resume()
-            self._reports_since_resume = 0 if self.history else math.inf
+                self.load(*checkpoint.load(last_path(folder)))
+                self._saved_at = len(self.history)
 
-    def advance(self, pause_at: Collection[int] = (), deadline: float = math.inf) -> Progress:
-        """Train until a report is due, an epoch in `pause_at` is done, or the trial ends.
+    def advance(self, pauses: Pauses = NO_PAUSES, deadline: float = math.inf) -> Progress:
+        """Train until a report is due, a pause is reached, or the trial ends.
 
-        No epoch starts that would end after `deadline`, a `time.time()`.
+        No epoch starts that would end after `deadline`, a `time.time()`, except a trial's first.
         """
         report_at = time.monotonic() + REPORT_SECONDS
-        status, reason = self._status(-math.inf, deadline)
-        while status == "running":
+        status, reason = self._status(time.time() if self.best else -math.inf, deadline)
+        while status == "running" and len(self.history) < pauses.until:
             started = time.time()
             self.epoch()
             status, reason = self._status(2 * time.time() - started, deadline)
-            if len(self.history) in pause_at or time.monotonic() >= report_at:
+            if len(self.history) in pauses.rungs or time.monotonic() >= report_at:
                 break
         if status != "running" and self.best is None:
             status, reason = "failed", f"{self.goal.metric} is undefined on the validation split"
-        # A scheduler may end the trial at a pause. It judges a resumed one for the pauses behind
-        # it too, one with each report.
-        judged = len(self.history) in pause_at or self._reports_since_resume < len(pause_at)
-        self._reports_since_resume += 1
+        held = len(self.history) >= pauses.until
         with self.clock("checkpoints"):
-            if status != "running" or judged:
+            if status != "running" or held or len(self.history) in pauses.rungs:
                 self._save_best()
-            if status == "running" and time.monotonic() >= self._next_save:
+            if status == "running" and (held or time.monotonic() >= self._next_save):
                 self.save_last()
         return self.report(status, reason)
 
@@ -147,24 +155,27 @@ class Trainer:
             for other in set(self.folder.glob("best-*.safetensors")) - {path}:
                 other.unlink(missing_ok=True)
 
-    def save_last(self) -> None:
-        """Write all that is needed to go on from this epoch."""
-        started = time.monotonic()
+    def state(self) -> tuple[Tensors, dict[str, Any]]:
+        """All that is needed to go on from this epoch."""
         moments, scaler = self.optimizer.state()
         tensors = prefixed("last", self.network.state_dict())
         tensors |= prefixed("best", self._best_state)
         tensors |= prefixed("optimizer", moments)
-        metadata = {"history": self.history, "scaler": scaler}
-        checkpoint.save(self.folder / "last.safetensors", tensors, metadata)
-        now = time.monotonic()
-        self._next_save = now + max(SAVE_SECONDS, (now - started) / SAVE_SHARE)
+        return tensors, {"history": self.history, "scaler": scaler}
 
-    def _resume(self) -> None:
-        tensors, metadata = checkpoint.load(self.folder / "last.safetensors")
+    def load(self, tensors: Tensors, metadata: dict[str, Any]) -> None:
         self.network.load_state_dict(under("last", tensors))
         self.optimizer.load(under("optimizer", tensors), metadata["scaler"])
-        self.history, self._best_state = metadata["history"], under("best", tensors)
-        self.best = self.goal.best(self.history)
+        self.history = metadata["history"]
+        self.best = self.goal.best(self.history[self.inherited :])
+        self._best_state = under("best", tensors) if self.best else {}
+
+    def save_last(self) -> None:
+        if self._saved_at != len(self.history):
+            started = time.monotonic()
+            checkpoint.save(last_path(self.folder), *self.state())
+            self._saved_at, now = len(self.history), time.monotonic()
+            self._next_save = now + max(SAVE_SECONDS, (now - started) / SAVE_SHARE)
 
 
 def _training_step(network: Network, task: Task, optimizer: Optimizer, device: Device) -> Step:

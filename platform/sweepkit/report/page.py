@@ -12,7 +12,7 @@ import jinja2
 from sweepkit import __version__
 from sweepkit.data.shards import summary
 from sweepkit.data.shards.reader import ShardSet
-from sweepkit.engine.history import brief
+from sweepkit.engine.history import Lineage, brief
 from sweepkit.engine.trained import TrainedModel
 from sweepkit.portable.spec import Arrays
 from sweepkit.report import examples, trials
@@ -34,6 +34,7 @@ class ReportData:
     lines: Sequence[trials.Line]  # the winner first
     seconds: float
     activities: Counter[str]  # seconds, summed over the trials
+    lineage: Lineage  # the winner's
     command: str
 
 

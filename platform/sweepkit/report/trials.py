@@ -29,6 +29,7 @@ class Line:
     value: float | None  # its best score, if it ended with one
     epoch: int | None
     style: str  # winner; close, if it is within noise of the winner; or other
+    origin: str = ""  # of a trial that began as a copy
 
 
 def curves(lines: Sequence[Line], metric: str) -> dict[str, Markup]:

@@ -42,7 +42,8 @@ class DryRun:
 
 def dry_run(config: Config) -> DryRun:
     space.check_space(config)
-    workspace = prepare(config, [config])
+    # Without the feature cache, or what an earlier run has left there would not be measured.
+    workspace = prepare(config.with_values({"cache.gigabytes": 0}), [config])
     with tempfile.TemporaryDirectory() as scratch:
         trainer = Trainer(workspace, config, Path(scratch), keep=False)
         # The first step also sets kernels up. Where steps are quick, go on until they are replayed.
@@ -66,7 +67,7 @@ def dry_run(config: Config) -> DryRun:
         raise Diverged(f"The loss is {loss} after a few batches. Try a lower train.lr.")
     once, each = _estimate(trainer, cost, config)
     config = sized(config, workspace)
-    trials = budget.trial_count(config)
+    trials = budget.trial_count(config.sweep)
     points = list(itertools.islice(space.grid(config.sweep.space), 500))
     first = once + _estimate(trainer, cost, config)[1]
     mean = sum(_estimate(trainer, cost, config.with_values(p))[1] for p in points) / len(points)
@@ -76,7 +77,7 @@ def dry_run(config: Config) -> DryRun:
         samples_per_second=speed,
         peak_megabytes=_peak_bytes(trainer) / 1e6,
         train_seconds=once + each,
-        sweep_seconds=budget.expected_seconds(config, once + mean * trials, first),
+        sweep_seconds=budget.expected_seconds(config.sweep, once + mean * trials, first),
         sweep_trials=trials,
         picture=_picture(workspace, trainer),
     )

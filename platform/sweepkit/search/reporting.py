@@ -48,6 +48,7 @@ def _report_data(study: Study, shards: ShardSet, best: Winner) -> page.ReportDat
         lines=_lines(study, intervals["val"]),
         seconds=study.seconds,
         activities=activities,
+        lineage=study.lineage(best.trial),
         command=command(task.config),
     )
 
@@ -61,7 +62,7 @@ def _lines(study: Study, band: trials.Band) -> list[trials.Line]:
         close = band and value is not None and band[0] <= value <= band[1]
         style = "winner" if not lines else "close" if close else "other"
         fields = (trial.number, trial.name, trial.params, trial.status, trial.reason, trial.history)
-        lines.append(trials.Line(*fields, value, epoch, style))
+        lines.append(trials.Line(*fields, value, epoch, style, trial.origin))
     return lines
 
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from sweepkit.config import space
-from sweepkit.config.schema import Config, Range
+from sweepkit.config.schema import Range, SweepConfig
 from sweepkit.search import budget
 from sweepkit.search.study import Study
 from sweepkit.system import process
@@ -15,12 +15,13 @@ DRAWS = 30  # before a point that was tried already is given up on
 
 
 class Sampler:
-    def __init__(self, config: Config, study: Study) -> None:
-        self.config, self.study, self.space = config, study, config.sweep.space
-        self.search = space.search_of(config)
+    def __init__(self, sweep: SweepConfig, own: Point, study: Study) -> None:
+        """`own` holds the config's own value for every key."""
+        self.sweep, self.own, self.study, self.space = sweep, own, study, sweep.space
+        self.search = space.search_of(sweep)
         self._grid = space.grid(self.space)
-        runs_to_its_end = budget.trial_count(config) == space.size(self.space)
-        if self.search == "grid" and runs_to_its_end and not config.sweep.minutes:
+        runs_to_its_end = budget.trial_count(sweep) == space.size(self.space)
+        if self.search == "grid" and runs_to_its_end and not sweep.minutes:
             # The longest trials first, so that the workers finish together.
             self._grid = iter(sorted(self._grid, key=_cheapness))
         self._study: Any = None
@@ -28,29 +29,31 @@ class Sampler:
 
     def next(self) -> Point | None:
         """A point that is new and within the budget. A repeat would give the same result."""
-        if len(self.study.trials) >= budget.trial_count(self.config):
+        if self.study.sampled >= budget.trial_count(self.sweep):
             return None
         tried = [trial.params for trial in self.study.trials]
         if self.search != "grid":
             for draw in range(DRAWS):
                 point = (None if tried else self._own()) or self._sample(draw)
-                if point not in tried and budget.has_room(self.config, self.study, point):
+                if point not in tried and self._fits(point):
                     return point
             if space.size(self.space) > budget.UNLIMITED:
                 return None
         left = next((point for point in self._grid if point not in tried), None)
-        return left if left is not None and budget.has_room(self.config, self.study, left) else None
+        return left if left is not None and self._fits(left) else None
+
+    def _fits(self, point: Point) -> bool:
+        return budget.has_room(self.sweep, self.study, point, (self.own | point)["train.epochs"])
 
     def _own(self) -> Point | None:
         """The config's own values go first, so that a sweep does no worse than one training."""
-        flat = self.config.flat()
         inside = all(
-            flat[key] in axis
+            self.own[key] in axis
             if isinstance(axis, list)
-            else flat[key] is not None and axis.low <= flat[key] <= axis.high
+            else self.own[key] is not None and axis.low <= self.own[key] <= axis.high
             for key, axis in self.space.items()
         )
-        return {key: flat[key] for key in self.space} if inside else None
+        return {key: self.own[key] for key in self.space} if inside else None
 
     def _sample(self, draw: int) -> Point:
         preload("optuna")
@@ -59,7 +62,7 @@ class Sampler:
         process.silence(optuna.logging.ERROR, "optuna")
         distributions = {key: _distribution(axis) for key, axis in self.space.items()}
         self._study = self._study or optuna.create_study(direction="maximize")
-        seed = hash((self.config.sweep.seed, len(self.study.trials), draw)) % 2**32
+        seed = hash((self.sweep.seed, len(self.study.trials), draw)) % 2**32
         # TPE keeps proposing its favourite, so after a few draws any point will do.
         if self.search == "tpe" and draw < 3:
             self._tell(distributions)
@@ -73,7 +76,7 @@ class Sampler:
         return {
             key: axis[asked.params[key]]
             if isinstance(axis, list)
-            else _tidy(asked.params[key], axis)
+            else tidy(asked.params[key], axis)
             for key, axis in self.space.items()
         }
 
@@ -109,6 +112,7 @@ def _distribution(axis: list[Any] | Range) -> Any:
     return distributions.FloatDistribution(axis.low, axis.high, log=axis.log)
 
 
-def _tidy(value: float, axis: Range) -> float:
+def tidy(value: float, axis: Range) -> float:
     """Three digits, so that the value that people see and retype is the one that ran."""
-    return value if isinstance(value, int) else min(max(float(f"{value:.3g}"), axis.low), axis.high)
+    rounded = value if isinstance(value, int) else float(f"{value:.3g}")
+    return min(max(rounded, axis.low), axis.high)

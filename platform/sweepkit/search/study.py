@@ -19,10 +19,10 @@ from pathlib import Path
 from typing import Any
 
 from sweepkit.config.schema import Config
-from sweepkit.engine.history import Goal, Progress, Row, brief
+from sweepkit.engine.history import Goal, Lineage, Progress, Row, brief
 from sweepkit.system import storage
 
-VERSION = 1
+VERSION = 2  # 1 had no copies of trials, and no folds
 ENDED = ("finished", "stopped", "failed")
 # These change how long or where a sweep runs, and not what its trials are.
 BUDGET_KEYS = ("sweep.trials", "sweep.minutes", "sweep.target_minutes")
@@ -41,11 +41,22 @@ class Trial:
     ended: float | None = None
     history: list[Row] = field(default_factory=list)
     stats: dict[str, float] = field(default_factory=dict)
+    # Population-based training starts a trial as a copy of another, with that one's history so far.
+    parent: int | None = None
+    inherited: int = 0  # epochs
 
     @property
     def name(self) -> str:
         values = (f"{key.split('.')[1]}={brief(value)}" for key, value in self.params.items())
         return " ".join([f"#{self.number}", *values])
+
+    @property
+    def origin(self) -> str:
+        return f"a copy of #{self.parent} after epoch {self.inherited}" if self.parent else ""
+
+    @property
+    def own_rows(self) -> list[Row]:
+        return self.history[self.inherited :]
 
     @classmethod
     def read(cls, path: Path) -> "Trial":
@@ -104,6 +115,8 @@ class Study:
         }
         if path.exists():
             self.metadata = json.loads(path.read_bytes())
+            if self.metadata.get("version") == 1:
+                self.metadata["version"] = VERSION
             storage.check_version(path, self.metadata.get("version"), VERSION)
         stored = map(Trial.read, folder.glob("trials/*/trial.json"))
         self.trials = sorted(stored, key=lambda trial: trial.number)
@@ -115,6 +128,11 @@ class Study:
         """Time spent on this sweep by all the commands that ran it."""
         return self._spent_before + time.monotonic() - self._opened
 
+    @property
+    def sampled(self) -> int:
+        """How many trials the search has chosen. Copies do not count against its budget."""
+        return sum(trial.parent is None for trial in self.trials)
+
     def save(self, **metadata: Any) -> None:
         self.metadata |= metadata
         self.folder.mkdir(exist_ok=True)
@@ -123,13 +141,22 @@ class Study:
     def trial_folder(self, trial: Trial) -> Path:
         return self.folder / "trials" / str(trial.number)
 
-    def add(self, params: dict[str, Any]) -> Trial:
+    def add(self, params: dict[str, Any], parent: Trial | None = None) -> Trial:
         trial = Trial(max((each.number for each in self.trials), default=0) + 1, params)
+        if parent:
+            trial.parent, trial.history = parent.number, list(parent.history)
+            trial.inherited = len(parent.history)
         shutil.rmtree(self.trial_folder(trial), ignore_errors=True)
         self.trial_folder(trial).mkdir(parents=True)
         self.trials.append(trial)
         self.mark(trial, "running")
         return trial
+
+    def lineage(self, trial: Trial) -> Lineage:
+        if trial.parent is None:
+            return []
+        parent = next(each for each in self.trials if each.number == trial.parent)
+        return [*self.lineage(parent), (parent.params, trial.inherited)]
 
     def record(self, trial: Trial, progress: Progress) -> None:
         trial.history = trial.history_with(progress.rows)
@@ -149,7 +176,7 @@ class Study:
         return [trial for trial in self.trials if trial.status not in ENDED]
 
     def best_row(self, trial: Trial) -> Row | None:
-        return self.goal.best(trial.history)
+        return self.goal.best(trial.own_rows)
 
     def ranking(self, trials: Iterable[Trial] | None = None) -> list[tuple[Trial, Row]]:
         """The trials that ended with a score, and their best epochs, the winner first."""

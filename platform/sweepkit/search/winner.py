@@ -49,7 +49,7 @@ def finalize(study: Study, workspace: Workspace, config: Config) -> Winner:
     try:
         stored, _ = checkpoint.load(best_path(study.trial_folder(trial), row["epoch"]))
     except (checkpoint.Damaged, FileNotFoundError) as error:
-        trial.history = []
+        trial.history = trial.history[: trial.inherited]
         study.mark(trial, "interrupted")
         raise SweepkitError(f"{error} The same command trains {trial.name} again.") from None
     trained = checkpoint.under("weights", stored)
