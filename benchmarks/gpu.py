@@ -94,7 +94,7 @@ def time_pool(side: str, configs: list[Config], job: Job, slots: int) -> tuple[f
 
 
 def compare(name: str, size: str, config: Config, slots: int) -> None:
-    shards = ensure_shards(config.data, find_task(config.task).labels).path
+    shards = ensure_shards(config.data, find_task(config.task).labels).file
     configs = [config.with_values(point) for point in space.grid(config.sweep.space)]
     configs.sort(key=lambda each: each.model.frozen)
     job = Job(
@@ -116,7 +116,7 @@ def compare(name: str, size: str, config: Config, slots: int) -> None:
 
 
 def check_against_cpu(config: Config) -> None:
-    shards = ensure_shards(config.data, "classes").path
+    shards = ensure_shards(config.data, "classes").file
     config = config.with_values({"data.size": [64, 64], "train.lr": 1e-4, "train.batch_size": 32})
     for frozen in (0, 4):
         falls = {}

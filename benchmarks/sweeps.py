@@ -44,7 +44,7 @@ def compare(name: str, data: Path, sides: list[str]) -> None:
         workspace = prepare(config, space.corners(config))
         task = workspace.task(config)
         plan = scratch / "plan"
-        plan.write_bytes(pickle.dumps((config, workspace.shards.path, task.metrics[task.metric])))
+        plan.write_bytes(pickle.dumps((config, workspace.shards.file, task.metrics[task.metric])))
         for side in sides[:-1]:
             with empty_home():
                 results[side] = timed("benchmarks.peer_sweep", side, plan)

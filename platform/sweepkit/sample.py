@@ -31,6 +31,9 @@ class Sample:
 
     Classes fill `label`; boxes and points fill `objects`; a table fills `row` and `label`.
     In a `row`, a numeric column holds floats, any other column text, and a missing value is None.
+
+    `fingerprint` stands for the pixels or the row, whatever the name and the labels. Samples that
+    show one thing have the same `group`, and are kept in one split.
     """
 
     file: str
@@ -39,6 +42,8 @@ class Sample:
     label: str | None = None
     objects: tuple[Object, ...] = ()
     row: dict[str, Cell] = field(default_factory=dict)
+    fingerprint: str = ""
+    group: str = ""
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Sample":
@@ -52,3 +57,9 @@ class Sample:
             for item in stored.get("objects", ())
         )
         return cls(**{**stored, "objects": objects})
+
+
+def classes_of(sample: Sample) -> list[str]:
+    """The sample's class, or that of each of its objects."""
+    labels = [sample.label, *(item.label for item in sample.objects)]
+    return [label for label in labels if label is not None]

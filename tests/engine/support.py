@@ -11,7 +11,7 @@ from tests.support import TINY
 def setup(source, *overrides, name="classify", base=TINY, **job):
     config = load(name, [f"data.source={source}", *base, *overrides])
     shards = ensure_shards(config.data, find_task(config.task).labels)
-    return Workspace(Job(shards.path, config.cache.gigabytes, **job)), config
+    return Workspace(Job(shards.file, config.cache.gigabytes, **job)), config
 
 
 def trained(workspace, config, folder):

@@ -104,7 +104,7 @@ def learn(config_name: str, source: Path, *overrides: str) -> tuple[dict, dict]:
         config_name, [f"data.source={source}", "data.val=0.25", "data.test=0", *overrides]
     )
     shards = ensure_shards(config.data, find_task(config.task).labels)
-    trainer = Trainer(Workspace(Job(shards.path)), config, source.parent)
+    trainer = Trainer(Workspace(Job(shards.file)), config, source.parent)
     for _ in range(config.train.epochs):
         trainer.epoch()
     task, samples = trainer.task, shards.splits["val"].samples

@@ -3,19 +3,17 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from sweepkit.config import layers
 from sweepkit.config.schema import DataConfig
 from sweepkit.config.values import Keys
 from sweepkit.data.shards.build import ensure_shards
 from sweepkit.data.shards.reader import Split
-from sweepkit.data.splits.assign import classes_of
 from sweepkit.deploy.models import Opened
 from sweepkit.errors import InputError, suggest
 from sweepkit.portable.predictor import Boxed
 from sweepkit.portable.spec import Spec
-from sweepkit.sample import SPLITS
+from sweepkit.sample import SPLITS, classes_of
 from sweepkit.system.console import say, tracked
 from sweepkit.system.startup import keep_freed_memory
 from sweepkit.task import Task
@@ -32,6 +30,8 @@ class Evaluation:
     samples: int
     skipped: list[dict[str, str]]  # `file` and `reason`
     unknown_classes: list[str]  # in the data and not in the model; they count as mistakes
+    seen: int | None  # samples that it was trained or selected on; None if it cannot know
+    warnings: list[str]
 
 
 def items_of(spec: Spec, split: Split, indices: Sequence[int]) -> Iterator[object]:
@@ -48,12 +48,10 @@ def evaluate(opened: Opened, source: str, overrides: Sequence[str], name: str | 
     task, predictor = opened.task(), opened.predictor
     shards = ensure_shards(_data(task, source, overrides, bool(name)), task.labels, whole=not name)
     split, skipped = shards.splits[name or "test"], list(shards.manifest["skipped"])
-    count, samples, predictions = len(split.samples), [], []
-    if not count:
+    if not split.indexes:
         raise InputError(f"{source} has no {name} split.")
-    own = task.config.data.source
-    if not name and own and Path(own).expanduser().resolve() == Path(source).expanduser().resolve():
-        say("The model was trained on part of this source. --split test leaves that out.", "yellow")
+    split, seen, warnings = _to_score(opened, split, name)
+    count, samples, predictions = len(split.samples), [], []
     keep_freed_memory()
     results = predictor.predictions(items_of(predictor.spec, split, range(count)))
     for sample, result in zip(split.samples, tracked(results, "Scoring", count), strict=True):
@@ -73,7 +71,45 @@ def evaluate(opened: Opened, source: str, overrides: Sequence[str], name: str | 
         for each in (predictions, task.baseline(samples))
     )
     metric = task.metric
-    return Evaluation(metric, scores[metric], scores, baselines, len(samples), skipped, unknown)
+    for warning in warnings:
+        say(warning, "yellow")
+    return Evaluation(
+        metric, scores[metric], scores, baselines, len(samples), skipped, unknown, seen, warnings
+    )
+
+
+def _to_score(
+    opened: Opened, split: Split, name: str | None
+) -> tuple[Split, int | None, list[str]]:
+    """The samples to score, how many the model saw, and what may flatter the score.
+
+    Those that it saw are left out, unless train or val was asked for by name.
+    """
+    saw, count = opened.saw(split.samples), len(split.samples)
+    if saw is None:
+        unknown = (
+            "This model is from before sweepkit recorded the samples that a model sees, and its "
+            "shards are not here. If it was trained on some of these, the score is too good."
+        )
+        return split, None, [unknown]
+    seen = sum(saw)
+    told = f"The model was trained or selected on {seen:,} of these {count:,} samples"
+    if name in ("train", "val"):
+        return split, seen, [f"{told}, so the score does not hold for new data."] * bool(seen)
+    if seen == count:
+        raise InputError(
+            f"The model was trained or selected on all {count:,} of these samples, so none is left "
+            "to score. Give it new data, or score them all the same with --split val or train."
+        )
+    if seen:
+        say(f"{told}. The other {count - seen:,} are scored.")
+    known = {sample.group for sample, old in zip(split.samples, saw, strict=True) if old}
+    rest = replace(
+        split, indexes=[at for at, old in zip(split.indexes, saw, strict=True) if not old]
+    )
+    alike = sum(sample.group in known for sample in rest.samples if not sample.row)
+    warning = f"{alike:,} of the scored photos resemble one that the model saw, which flatters it."
+    return rest, seen, [warning] * bool(alike)
 
 
 def _data(task: Task, source: str, overrides: Sequence[str], as_trained: bool) -> DataConfig:

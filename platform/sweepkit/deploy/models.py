@@ -1,22 +1,27 @@
 """Open a model: a trained one with PyTorch, or an exported one without it."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from sweepkit.data.seen import Seen
 from sweepkit.errors import InputError
 from sweepkit.portable import exported
 from sweepkit.portable.predictor import Predictor
 from sweepkit.portable.spec import Arrays
+from sweepkit.sample import Sample
 
 if TYPE_CHECKING:
     from sweepkit.engine.trained import TrainedModel
     from sweepkit.task import Task
 
 WEIGHTS = "model.safetensors"
+SEEN = "seen.json"  # in an export; apart, so that its predictor need not read it
 GPU_BATCHES = 4  # times the size of a CPU's
 
 
@@ -24,12 +29,23 @@ GPU_BATCHES = 4  # times the size of a CPU's
 class Opened:
     predictor: Predictor
     task: Callable[[], "Task"]  # a call, since a task imports PyTorch
+    find_seen: Callable[[], Seen | None]
+
+    @cached_property
+    def seen(self) -> Seen | None:
+        """None for a model from before fingerprints, once its shards are gone."""
+        return self.find_seen()
+
+    def saw(self, samples: Sequence[Sample]) -> list[bool] | None:
+        """Whether it was trained or selected on each sample. None if it cannot know."""
+        columns = [column["name"] for column in self.predictor.spec.columns]
+        return self.seen.among(samples, columns) if self.seen else None
 
 
 def open_model(path: Path) -> Opened:
     if not (path / exported.METADATA).exists():
         model = open_trained(path)
-        return Opened(with_torch(model), lambda: model.task)
+        return Opened(with_torch(model), lambda: model.task, model.find_seen)
 
     def task() -> "Task":
         from sweepkit.config.load import restore
@@ -40,9 +56,18 @@ def open_model(path: Path) -> Opened:
         return find_task(config.task)(config, metadata["classes"], metadata["fitted"])
 
     try:
-        return Opened(exported.load(path), task)
+        return Opened(exported.load(path), task, partial(_exported_seen, path / SEEN))
     except exported.BadExport as error:
         raise InputError(str(error)) from None
+
+
+def _exported_seen(file: Path) -> Seen | None:
+    try:
+        return Seen.from_json(json.loads(file.read_bytes()))
+    except FileNotFoundError:
+        return None
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{file} is damaged. Export the model again.") from None
 
 
 def open_trained(path: Path) -> "TrainedModel":

@@ -7,10 +7,13 @@ import torch
 from torch import Tensor, nn
 
 from sweepkit.config.load import restore
+from sweepkit.data.seen import Seen
+from sweepkit.data.shards.reader import ShardSet
 from sweepkit.engine import checkpoint
 from sweepkit.engine.workspace import Workspace
 from sweepkit.errors import InputError
 from sweepkit.models.backbone import Network, build_backbone
+from sweepkit.system import storage
 from sweepkit.task import Task, Tensors, find_task
 
 
@@ -30,13 +33,16 @@ class TrainedModel:
     task: Task
     network: Network  # whole, in float32 and eval mode
     shards: str | None = None  # the folder it was trained from, where an export finds samples
+    split: str = ""  # the name of its split's file in that folder
+    seen: Seen | None = None  # a model from before fingerprints has none: see `find_seen`
 
     @classmethod
     def from_trial(cls, workspace: Workspace, task: Task, trained: Tensors) -> "TrainedModel":
         """The backbone's starting weights under those of the part that was trained."""
         network = Network(workspace.backbone(task), task)
         network.load_state_dict(network.state_dict() | trained)
-        return cls(task, network.eval(), str(workspace.shards.path))
+        shards = workspace.shards
+        return cls(task, network.eval(), str(shards.path), shards.file.name, _seen_in(shards))
 
     @classmethod
     def load(cls, path: Path) -> "TrainedModel":
@@ -51,9 +57,29 @@ class TrainedModel:
         with torch.random.fork_rng(devices=[]):  # loading must not reseed the caller's program
             network = Network(build_backbone(config, task, load=False), task)
         network.load_state_dict(weights)
-        return cls(task, network.eval(), metadata.get("shards"))
+        seen = Seen.from_json(metadata["seen"]) if metadata.get("seen") else None
+        return cls(task, network.eval(), metadata.get("shards"), metadata.get("split", ""), seen)
+
+    def open_shards(self) -> ShardSet | None:
+        """The data that it was trained from, if that is where it was, or in this home."""
+        if not self.shards:
+            return None
+        places = (Path(self.shards), storage.home() / "shards" / Path(self.shards).name)
+        files = (place / (self.split or "manifest.json") for place in places)
+        return next((ShardSet(file) for file in files if file.exists()), None)
+
+    def find_seen(self) -> Seen | None:
+        """What it has seen. None if it does not say, and its shards are gone."""
+        shards = None if self.seen else self.open_shards()
+        return _seen_in(shards) if shards else self.seen
 
     def save(self, path: Path) -> None:
         task = self.task
         metadata = {"config": task.config.shown(), "classes": task.classes, "fitted": task.fitted}
-        checkpoint.save(path, self.network.state_dict(), metadata | {"shards": self.shards})
+        metadata |= {"shards": self.shards, "split": self.split}
+        metadata["seen"] = self.seen and self.seen.to_json()
+        checkpoint.save(path, self.network.state_dict(), metadata)
+
+
+def _seen_in(shards: ShardSet) -> Seen:
+    return Seen.of(shards.splits["train"].samples, shards.splits["val"].samples)

@@ -12,7 +12,7 @@ import torch
 from sweepkit.cache.features import FeatureCache
 from sweepkit.config.schema import Config
 from sweepkit.data.loading.examples import Examples, examples_of
-from sweepkit.data.shards.reader import ShardSet
+from sweepkit.data.shards.reader import ShardSet, Split
 from sweepkit.models.backbone import Backbone, Stages, blank_input, build_backbone, design_of
 from sweepkit.models.frozen import freeze
 from sweepkit.system import storage
@@ -26,7 +26,7 @@ KEPT = {"fitted": 8, "examples": 8, "backbone": 2, "frozen": 10}  # the latest o
 class Job:
     """What the trials of one sweep have in common."""
 
-    shards: Path
+    shards: Path  # `ShardSet.file`
     gigabytes: float | None = None
     started: float = field(default_factory=time.time)
     frozen_depths: tuple[int, ...] = ()  # every `model.frozen` that its trials may use
@@ -58,11 +58,11 @@ class Workspace:
         fitted = self._keep("fitted", key, lambda: kind.fit(config, train.samples))
         return kind(config, self.shards.classes, fitted)
 
-    def examples(self, task: Task, split: str) -> Examples:
-        key = (task.config.task, asdict(task.options), asdict(task.spec()), split)
-        return self._keep(
-            "examples", key, lambda: examples_of(self.shards, split, task, split == "train")
-        )
+    def examples(self, task: Task, split: str | Split) -> Examples:
+        """Of the split with this name, or of any other list of samples, such as a fold."""
+        part = self.shards.splits[split] if isinstance(split, str) else split
+        key = (task.config.task, asdict(task.options), asdict(task.spec()), part.name, part.key)
+        return self._keep("examples", key, lambda: examples_of(part, task, part.name == "train"))
 
     def backbone(self, task: Task) -> Backbone:
         config = task.config

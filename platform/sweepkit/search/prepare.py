@@ -21,7 +21,7 @@ def prepare(config: Config, candidates: list[Config]) -> Workspace:
     shards = ensure_shards(config.data, find_task(config.task).labels)
     say(summary.brief(shards))
     keep_freed_memory()
-    workspace = Workspace(Job(shards.path, config.cache.gigabytes))
+    workspace = Workspace(Job(shards.file, config.cache.gigabytes))
     for note in workspace.task(config).notes():
         say(note)
     for model in {repr(each.model): each.model for each in candidates}.values():

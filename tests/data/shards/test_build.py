@@ -83,7 +83,7 @@ def test_dali_webdataset_and_pillow_read_the_same_pictures(odd_images, monkeypat
     monkeypatch.setattr("sweepkit.data.shards.pack.SHARD_BYTES", 40_000)
     shards = shard(odd_images, whole=True)
     split = shards.splits["test"]
-    tars = [str(shards.path / name) for name in split.shards]
+    tars = [str(shards.path / name) for name in shards.shards.tars]
     assert len(tars) > 1
     assert len(split.samples) == len(list(odd_images.iterdir()))
 
@@ -165,7 +165,7 @@ def test_a_label_file_and_its_images_are_both_watched(root):
 def test_damaged_shards_are_made_again(root):
     put_classes(root, "a", "b")
     whole = contents(shard(root).path)
-    (shard(root).path / "train-00000.tar").write_bytes(b"")
+    (shard(root).path / "samples-00000.tar").write_bytes(b"")
     assert contents(shard(root).path) == whole
 
 

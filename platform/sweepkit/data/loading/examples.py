@@ -12,7 +12,7 @@ from filelock import FileLock
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
-from sweepkit.data.shards.reader import ShardSet, Split
+from sweepkit.data.shards.reader import Split
 from sweepkit.portable.geometry import to_image, to_input
 from sweepkit.portable.images import box_windows, open_image
 from sweepkit.portable.outputs import merge
@@ -50,11 +50,10 @@ class Examples:
         ]
 
 
-def examples_of(shards: ShardSet, name: str, task: Task, training: bool = False) -> Examples:
-    split, spec = shards.splits[name], task.spec()
-    samples = split.samples
+def examples_of(split: Split, task: Task, training: bool = False) -> Examples:
+    samples, spec = split.samples, task.spec()
     if spec.windows == "proposals":
-        windows = proposals(shards, name, spec.proposals)
+        windows = proposals(split, spec.proposals)
     else:
         windows = [
             box_windows(spec, sample.width, sample.height, [item.box for item in sample.objects])
@@ -68,7 +67,7 @@ def examples_of(shards: ShardSet, name: str, task: Task, training: bool = False)
     if spec.size:
         targets = to_input(targets, flat, spec.size)
     positions = hashlib.sha256(owners.tobytes() + flat.tobytes()).hexdigest()
-    key = storage.digest(shards.hash, name, positions, spec.size, spec.columns)
+    key = storage.digest(split.key, positions, spec.size, spec.columns)
     return Examples(split, spec, owners, flat, targets, key)
 
 
@@ -90,25 +89,25 @@ def _pad(array: np.ndarray, length: int, value: float) -> np.ndarray:
     return padded
 
 
-def proposals(shards: ShardSet, name: str, limit: int) -> list[np.ndarray]:
-    """Each image's selective-search windows, found once per data set."""
+def proposals(split: Split, limit: int) -> list[np.ndarray]:
+    """Each image's selective-search windows, found once for all splits of the shards."""
     from sweepkit.portable.proposals import propose
 
-    split = shards.splits[name]
-    path = (
-        storage.folder("proposals") / f"{storage.digest(1, shards.hash, name, limit)}.safetensors"
-    )
+    key = storage.digest(2, split.shards.manifest["hash"], limit)
+    path = storage.folder("proposals") / f"{key}.safetensors"
 
     def of_image(index: int) -> np.ndarray:
         return propose(open_image(io.BytesIO(split.image(index))), limit)
 
+    marks = [sample.fingerprint for sample in split.samples]
     with FileLock(path.with_suffix(".lock")):
         try:
             stored = load_file(path)
         except (FileNotFoundError, SafetensorError):
+            stored = {}
+        if missing := {mark: index for index, mark in enumerate(marks) if mark not in stored}:
             with ThreadPoolExecutor(os.cpu_count()) as pool:
-                found = list(pool.map(of_image, range(len(split.samples))))
-            stored = {"windows": np.concatenate(found), "ends": np.cumsum([*map(len, found)])}
+                stored |= zip(missing, pool.map(of_image, missing.values()), strict=True)
             with storage.replacing(path) as scratch:
-                save_file(stored, scratch)
-    return np.split(stored["windows"], stored["ends"][:-1])
+                save_file({mark: each.copy() for mark, each in stored.items()}, scratch)
+    return [stored[mark] for mark in marks]

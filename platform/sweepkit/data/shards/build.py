@@ -1,12 +1,12 @@
-"""Make the shards for a source, unless those that exist are still up to date."""
+"""Make the shards for the sources and a split of them, unless both are still up to date."""
 
 import filecmp
 import hashlib
 import json
 import shutil
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
 
@@ -14,76 +14,102 @@ from sweepkit import __version__
 from sweepkit.config.schema import DataConfig
 from sweepkit.data.formats.source import existing
 from sweepkit.data.formats.tree import stamp
-from sweepkit.data.shards.reader import VERSION, ShardSet
+from sweepkit.data.shards.reader import MANIFEST, SAMPLES, VERSION, Shards, ShardSet
 from sweepkit.errors import SweepkitError
-from sweepkit.sample import LabelKind
+from sweepkit.sample import SPLITS, LabelKind, Sample
 from sweepkit.system import storage
 from sweepkit.system.console import say
 
-MEANING = 2  # raise it when the same files and settings are to give other samples or splits
+if TYPE_CHECKING:
+    from sweepkit.data.splits.related import Embed
+
+MEANING = 3  # raise it when the same files and settings are to give other samples or splits
+SPLIT_KEYS = ("val", "test", "seed")
+_LATER_KEYS = (*SPLIT_KEYS, "size", "grey", "folds")  # which leave the shards as they are
+
+type Packed = dict[str, Any]  # the shards' folder and files, the sources' stamps, what they state
 
 
-def ensure_shards(data: DataConfig, labels: LabelKind, whole: bool = False) -> ShardSet:
+def ensure_shards(
+    data: DataConfig, labels: LabelKind, whole: bool = False, embed: "Embed | None" = None
+) -> ShardSet:
     """The shards of `data.source`. With `whole`, no split is made and every sample is in "test"."""
-    settings = {key: value for key, value in asdict(data).items() if key not in ("size", "grey")}
-    settings["source"] = str(existing("data.source", data.source))
+    paths = list(dict.fromkeys(str(existing("data.source", each)) for each in [data.source]))
+    settings = {key: value for key, value in asdict(data).items() if key not in _LATER_KEYS}
+    settings["source"] = paths
     settings["images"] = data.images and str(existing("data.images", data.images))
     key = storage.digest(__version__, VERSION, MEANING, settings, labels, whole)
     record = storage.folder("shards", "sources") / f"{key}.json"
-    if shards := _current(record):
+    if (packed := _current(record)) and (shards := _opened(_split_file(packed, data, whole))):
         return shards
     waiting = "Waiting for another process that is packing the same data."
     with storage.holding(record.with_suffix(".lock"), lambda: say(waiting)):
-        return _current(record) or _build(data, labels, whole, record)
+        samples = None
+        if not (packed := _current(record)):
+            packed, samples = _pack(
+                [replace(data, source=each) for each in paths], labels, whole, record
+            )
+        file = _split_file(packed, data, whole)
+        return _opened(file) or _split(file, packed, samples, data, embed)
 
 
-def _current(record: Path) -> ShardSet | None:
-    """The shards that `record` names, if they are whole and none of their sources has changed."""
+def _current(record: Path) -> Packed | None:
+    """What `record` says, if its shards are whole and none of their sources has changed."""
     try:
-        known = json.loads(record.read_bytes())
+        packed = json.loads(record.read_bytes())
     except (FileNotFoundError, ValueError):
         return None
-    folder = storage.folder("shards") / known["folder"]
-    unchanged = (stamp(path, images_only) == was for path, images_only, was in known["stamps"])
-    if _files(folder) == known.get("files") and all(unchanged):
-        return ShardSet(folder)
-    return None
+    folder = storage.folder("shards") / packed["folder"]
+    unchanged = (stamp(path, images_only) == was for path, images_only, was in packed["stamps"])
+    return packed if _files(folder) == packed.get("files") and all(unchanged) else None
 
 
 def _files(folder: Path) -> dict[str, list[int]]:
     """Sizes and times of change: they show any write, without reading a byte."""
-    patterns = ("*.tar", "*.idx", "*.jsonl", "manifest.json")
+    patterns = ("*.tar", "*.idx", "*.jsonl", "*.npy", MANIFEST)
     stats = {path.name: path.stat() for each in patterns for path in folder.glob(each)}
     return {name: [stat.st_size, stat.st_mtime_ns] for name, stat in stats.items()}
 
 
-def _build(data: DataConfig, labels: LabelKind, whole: bool, record: Path) -> ShardSet:
+def _split_file(packed: Packed, data: DataConfig, whole: bool) -> Path:
+    settings = [getattr(data, name) for name in SPLIT_KEYS if not whole]
+    key = storage.digest(__version__, MEANING, packed["stated"], settings)
+    return storage.folder("shards") / packed["folder"] / f"split-{key}.json"
+
+
+def _opened(file: Path) -> ShardSet | None:
+    try:
+        return ShardSet(file)
+    except (FileNotFoundError, ValueError):
+        return None
+
+
+def _pack(
+    configs: list[DataConfig], labels: LabelKind, whole: bool, record: Path
+) -> tuple[Packed, list[Sample]]:
     # Imported here, so that finding the shards up to date stays quick.
     from sweepkit.data.formats.source import Source
     from sweepkit.data.shards.check import check
-    from sweepkit.data.shards.pack import pack
+    from sweepkit.data.shards.pack import pack, write_pictures
     from sweepkit.data.shards.summary import draw_sheet
 
-    source = Source(data, labels, whole)
+    sources = [Source(data, labels, whole) for data in configs]
     scratch = storage.folder("shards") / f".{record.stem}.partial"
     shutil.rmtree(scratch, ignore_errors=True)  # left by a run that was killed
     made = scratch / "set"
     made.mkdir(parents=True)
     try:
-        splits, findings = check(source, scratch)
-        content = hashlib.sha256(labels.encode())
-        shards = {name: pack(made, name, items, content) for name, items in splits.items()}
-        manifest: dict[str, Any] = {
-            "version": VERSION,
-            "hash": content.hexdigest()[:20],
-            "labels": labels,
-            "counts": {name: len(items) for name, items in splits.items()},
-            "shards": shards,
-            **findings,
-        }
-        (made / "manifest.json").write_bytes(json.dumps(manifest, indent=1).encode())
-        draw_sheet(made, splits)
-        folder = scratch.with_name(storage.digest(manifest))
+        items, findings, stated = check(sources, scratch)
+        tars = pack(made, SAMPLES, items)
+        pictures = [picture for _, picture in items if picture]
+        write_pictures(made, pictures)
+        with (made / f"{SAMPLES}.jsonl").open("rb") as listing:
+            content = hashlib.file_digest(listing, "sha256").hexdigest()
+        manifest = {"version": VERSION, "hash": storage.digest(labels, content), "labels": labels}
+        manifest |= {"shards": tars, **findings}
+        (made / MANIFEST).write_bytes(json.dumps(manifest, indent=1).encode())
+        draw_sheet(made, items)
+        folder = scratch.with_name(storage.digest(manifest, [each.checksum for each in pictures]))
         with FileLock(record.with_name("publish.lock")):  # other sources may give the same set
             if any(filecmp.cmpfiles(made, folder, _files(made), shallow=False)[1:]):
                 shutil.rmtree(folder, ignore_errors=True)
@@ -94,6 +120,26 @@ def _build(data: DataConfig, labels: LabelKind, whole: bool, record: Path) -> Sh
         ) from None
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
-    stamps = [(*watched, value) for watched, value in source.stamps.items()]
-    storage.write_json(record, {"folder": folder.name, "files": _files(folder), "stamps": stamps})
-    return ShardSet(folder)
+    stamps = [(*watched, value) for each in sources for watched, value in each.stamps.items()]
+    packed = {"folder": folder.name, "files": _files(folder), "stamps": stamps, "stated": stated}
+    storage.write_json(record, packed)
+    return packed, [sample for sample, _ in items]
+
+
+def _split(
+    file: Path,
+    packed: Packed,
+    samples: list[Sample] | None,
+    data: DataConfig,
+    embed: "Embed | None",
+) -> ShardSet:
+    """`samples` are those of the shards, if they are still in memory."""
+    from sweepkit.data.shards.pack import read_pictures
+    from sweepkit.data.splits.make import make_split
+
+    shards = Shards(file.parent)
+    samples = samples or shards.samples
+    split = make_split(samples, read_pictures(shards, samples), packed["stated"], data, embed)
+    key = storage.digest(shards.manifest["hash"], [split[name] for name in SPLITS])
+    storage.write_json(file, {"version": VERSION, "hash": key} | split)
+    return ShardSet(file)

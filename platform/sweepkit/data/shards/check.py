@@ -1,13 +1,16 @@
-"""Read a source, keep what is usable, split it, and say what is wrong with it."""
+"""Read the sources, keep what is usable, and say what is wrong with them."""
 
+import itertools
 import statistics
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from rich.progress import track
 
+from sweepkit.data.fingerprints import fingerprinted
 from sweepkit.data.formats.entry import Entry
 from sweepkit.data.formats.registry import read_source
 from sweepkit.data.formats.source import Source
@@ -19,105 +22,73 @@ from sweepkit.data.shards.labels import (
     unify_classes,
 )
 from sweepkit.data.shards.pack import Item
-from sweepkit.data.splits.assign import classes_of, plan_splits
-from sweepkit.data.splits.duplicates import Thumbnails
+from sweepkit.data.shards.sources import Read, name_apart, settle_splits, without_repeats
+from sweepkit.data.splits.assign import NOT_TEST, Given
 from sweepkit.data.splits.groups import group_keys
 from sweepkit.errors import InputError
-from sweepkit.sample import SPLITS, Sample
+from sweepkit.sample import Sample, classes_of
 from sweepkit.system.console import console
 
-FEW = 5  # validation samples below which a class's score is mostly chance
+
+class Stated(TypedDict):
+    """What the sources and `data.group` say about splitting. It is no part of the shards."""
+
+    splits: list[Given]
+    keys: list[str | None]  # equal for matches of `data.group`
+    notes: list[str]
 
 
-def check(source: Source, scratch: Path) -> tuple[dict[str, list[Item]], dict[str, Any]]:
-    """The samples of each split, and the findings for the manifest."""
-    whole = source.whole
-    format_name, entries = read_source(source)
-    if source.labels != "table":  # the order of a label file must not change the split
-        entries.sort(key=lambda entry: entry.file)
-    entries = _settle_splits(source, entries)
-    unify_classes(entries, source.notes)
-    if source.labels == "points":
+def check(sources: Sequence[Source], scratch: Path) -> tuple[list[Item], dict[str, Any], Stated]:
+    """The samples, the findings for the manifest, and what is stated about their splits."""
+    first, formats, read = sources[0], [], list[Read]()
+    for source in sources:
+        format_name, entries = read_source(source)
+        if source.labels != "table":  # the order of a label file must not change the shards
+            entries.sort(key=lambda entry: entry.file)
+        formats.append(format_name)
+        read.append((source, entries))
+    name_apart(read)
+    notes, split_notes = [note for source in sources for note in source.notes], list[str]()
+    settle_splits(read, split_notes)
+    entries = [entry for _, own in read for entry in own]
+    unify_classes(entries, notes)
+    if first.labels == "points":
         check_point_counts(entries)
-    _check_skipped(source, len(entries))
-    entries, items = _open(source, entries, scratch)
-    _check_skipped(source, len(entries))
-    if source.labels == "boxes":
-        check_box_faults(entries, source.repairs)
+    for source, own in read:
+        _check_skipped(source, len(own))
+    entries, items = _rows(entries) if first.labels == "table" else _photos(read, scratch, notes)
 
     samples = [sample for sample, _ in items]
     classes = sorted({label for sample in samples for label in classes_of(sample)})
-    _check_classes(source, classes)
-    pictures = [picture for _, picture in items if picture]
-    contents: list[Hashable] = [
-        picture.digest if picture else tuple(sample.row.values()) for sample, picture in items
-    ]
-    plan = plan_splits(
-        samples,
-        [entry.split for entry in entries],
-        contents,
-        group_keys(entries, None if whole else source.data.group, source.notes),
-        Thumbnails([picture.thumbnail for picture in pictures]) if pictures else None,
-        source.data,
-    )
-    splits: dict[str, list[Item]] = {name: [] for name in SPLITS}
-    for item, split in zip(items, plan.splits, strict=True):
-        splits[split].append(item)
-    for split in () if whole else SPLITS[:2]:
-        if not splits[split]:
-            raise InputError(
-                f"{source.path}: no sample of its {split} split is usable. Repair them, or set "
-                "data.resplit=true to split the others anew."
-            )
-    tally = {
-        name: Counter(label for sample, _ in members for label in classes_of(sample))
-        for name, members in splits.items()
-    }
-    conflicts = [
-        [samples[index].file for index in copies]
-        for copies in plan.copies
-        if any(_conflict(samples[copies[0]], samples[index]) for index in copies[1:])
-    ]
-    notes = source.notes + _copy_notes(plan.copies, conflicts)
-    return splits, {
-        "format": format_name,
+    _check_classes(first, classes)
+    _check_splits(first, {entry.split for entry in entries})
+    keys = group_keys(entries, None if first.whole else first.data.group, split_notes)
+    skipped = [each for source in sources for each in source.skipped]
+    findings = {
+        "format": ", ".join(dict.fromkeys(formats)),
         "classes": classes,
-        "class_counts": {name: dict(sorted(counts.items())) for name, counts in tally.items()},
         "sizes": _sizes(samples),
-        "leaks": plan.leaks,
-        "conflicts": conflicts,
-        "repairs": dict(sorted(source.repairs.items())),
-        "notes": notes if whole else notes + _class_notes(classes, tally),
-        "skipped": sorted(source.skipped, key=lambda each: each["file"]),
+        "repairs": dict(sorted(sum((each.repairs for each in sources), Counter[str]()).items())),
+        "notes": list(dict.fromkeys(notes)),
+        "skipped": sorted(skipped, key=lambda each: each["file"]),
     }
+    names = [None if key is None else str(key) for key in keys]
+    return items, findings, Stated(splits=[e.split for e in entries], keys=names, notes=split_notes)
 
 
-def _settle_splits(source: Source, entries: list[Entry]) -> list[Entry]:
-    """Leave a split on the entries that keep theirs, and None on those that are to get one."""
-    named = {entry.split for entry in entries}
-    own = len(named - {None}) > 1 if "train" in named else len(named) > 1 and None in named
-    if source.whole or source.data.resplit or not own:
-        if len(named) > 1 and not (own or source.whole):
-            source.notes.append("The source names no training split, so a new split was made.")
-        for entry in entries:
-            entry.split = "test" if source.whole else None
-        return entries
-    kept = []
-    for entry in entries:
-        if entry.split is None and "train" in named:
-            source.skip(entry.file, "in none of the source's splits", harmless=True)
-            continue
-        if entry.split in (None, "train"):
-            entry.split = "train" if "val" in named else None
-        kept.append(entry)
-    made = "" if "val" in named else ", and validation samples were taken from its training split"
-    source.notes.append(f"The source's own split was kept{made}.")
-    return kept
+def _rows(entries: list[Entry]) -> tuple[list[Entry], list[Item]]:
+    samples = fingerprinted([Sample(e.file, label=e.label, row=e.row) for e in entries])
+    return entries, [(sample, None) for sample in samples]
 
 
-def _open(source: Source, entries: list[Entry], scratch: Path) -> tuple[list[Entry], list[Item]]:
-    if source.labels == "table":
-        return entries, [(Sample(e.file, label=e.label, row=e.row), None) for e in entries]
+def _photos(read: list[Read], scratch: Path, notes: list[str]) -> tuple[list[Entry], list[Item]]:
+    opened = [_open(source, entries, scratch) for source, entries in read]
+    pairs = [[(entry, item[0]) for entry, item in each] for each in opened]
+    kept = list(itertools.compress(itertools.chain(*opened), without_repeats(pairs, notes)))
+    return [entry for entry, _ in kept], [item for _, item in kept]
+
+
+def _open(source: Source, entries: list[Entry], scratch: Path) -> list[tuple[Entry, Item]]:
     pictures = track(
         inspect_all([entry.image for entry in entries if entry.image], scratch),
         f"Checking {len(entries):,} images",
@@ -126,17 +97,27 @@ def _open(source: Source, entries: list[Entry], scratch: Path) -> tuple[list[Ent
         transient=True,
         disable=not console.is_terminal,
     )
-    kept: list[Entry] = []
-    items: list[Item] = []
+    kept: list[tuple[Entry, Item]] = []
     for entry, picture in zip(entries, pictures, strict=True):
         if isinstance(picture, str):
             source.skip(entry.file, picture)
         elif isinstance(sample := make_sample(entry, picture, source.labels, source.repairs), str):
             source.skip(entry.file, sample, harmless=sample == "no points")
         else:
-            kept.append(entry)
-            items.append((sample, picture))
-    return kept, items
+            kept.append((entry, (replace(sample, fingerprint=picture.digest), picture)))
+    _check_skipped(source, len(kept))
+    if source.labels == "boxes":
+        check_box_faults([entry for entry, _ in kept], source.repairs)
+    return kept
+
+
+def _check_splits(source: Source, given: set[Given]) -> None:
+    for split in () if source.whole or given & {None, NOT_TEST} else ("train", "val"):
+        if split not in given:
+            raise InputError(
+                f"{source.path}: no sample of its {split} split is usable. Repair them, or set "
+                "data.resplit=true to split the others anew."
+            )
 
 
 def _check_skipped(source: Source, usable: int) -> None:
@@ -164,41 +145,6 @@ def _check_classes(source: Source, classes: list[str]) -> None:
         raise InputError(
             f"{source.path} has one class, {classes[0]!r}, and training needs two. Check {where}."
         )
-
-
-def _conflict(first: Sample, second: Sample) -> bool:
-    """Whether two copies' labels differ. Coordinates are comparable only in equal sizes."""
-    if sorted(classes_of(first)) != sorted(classes_of(second)):
-        return True
-    same_size = (first.width, first.height) == (second.width, second.height)
-    return same_size and set(first.objects) != set(second.objects)
-
-
-def _some(names: Sequence[str]) -> str:
-    return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")
-
-
-def _copy_notes(copies: list[list[int]], conflicts: list[list[str]]) -> list[str]:
-    notes = []
-    if copies:
-        notes.append(f"Samples that are copies of another: {sum(map(len, copies)) - len(copies)}.")
-    if conflicts:
-        pairs = [" = ".join(files[:2]) for files in conflicts]
-        notes.append(f"Copies with conflicting labels, all kept: {_some(pairs)}.")
-    return notes
-
-
-def _class_notes(classes: list[str], tally: dict[str, Counter[str]]) -> list[str]:
-    findings = {
-        "Classes with no training samples, which cannot be learnt": [
-            name for name in classes if not tally["train"][name]
-        ],
-        "Classes with no validation samples": [name for name in classes if not tally["val"][name]],
-        f"Classes too small to score, with under {FEW} validation samples": [
-            name for name in classes if 0 < tally["val"][name] < FEW
-        ],
-    }
-    return [f"{finding}: {_some(names)}." for finding, names in findings.items() if names]
 
 
 def _sizes(samples: Sequence[Sample]) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """Decode every image once, and settle the bytes that the shards hold for it."""
 
-import hashlib
 import io
 import os
 import threading
@@ -14,6 +13,7 @@ from typing import NamedTuple
 import psutil
 from PIL import ExifTags, Image
 
+from sweepkit.data import fingerprints
 from sweepkit.data.formats.entry import Blob
 from sweepkit.errors import InputError
 from sweepkit.portable.images import BadImage, as_seen, decode
@@ -30,7 +30,7 @@ class Picture(NamedTuple):
     stored: Blob
     checksum: int  # of the stored bytes
     extension: str
-    digest: str  # of the original bytes
+    digest: str  # its fingerprint
     width: int
     height: int
     orientation: int
@@ -52,7 +52,10 @@ def inspect(blob: Blob, scratch: Path | None = None) -> Picture | str:
         return f"unreadable image: {error}"
     except OSError as error:
         return f"unreadable image: {error.strerror}"
-    digest = hashlib.sha256(content).hexdigest()[:32]
+    if extension == "jpg":  # it may have been decoded at a fraction of its size
+        digest = fingerprints.of_jpeg(content, orientation)
+    else:
+        digest = fingerprints.of_bytes(b"%dx%d" % image.size, image.tobytes())
     if extension is None and scratch:
         blob = _encode(image, scratch / f"{digest}.png")
         content = blob.read()
@@ -125,7 +128,7 @@ def _thumbnail(image: Image.Image) -> bytes:
     return image.resize((THUMBNAIL, THUMBNAIL), Image.Resampling.BOX).tobytes()
 
 
-def _inspect_chunk(blobs: Sequence[Blob], scratch: Path) -> list[Picture | str]:
+def _inspect_chunk(blobs: Sequence[Blob], scratch: Path | None) -> list[Picture | str]:
     warnings.filterwarnings("ignore", module=r"PIL\.")  # odd metadata, large images
     return [inspect(blob, scratch) for blob in blobs]
 
@@ -141,7 +144,7 @@ def _end_with(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def inspect_all(blobs: Sequence[Blob], scratch: Path) -> Iterator[Picture | str]:
+def inspect_all(blobs: Sequence[Blob], scratch: Path | None) -> Iterator[Picture | str]:
     """`inspect` on all cores, in order."""
     from joblib import Parallel, delayed, parallel_config
 

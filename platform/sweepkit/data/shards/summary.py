@@ -23,14 +23,13 @@ SHEET = "sheet.jpg"
 _TILES, _SIDE, _ROWS = 24, 256, 20
 
 
-def draw_sheet(folder: Path, splits: dict[str, list["Item"]]) -> None:
-    """A contact sheet that takes from every split and class in turn. Tables have none."""
+def draw_sheet(folder: Path, items: list["Item"]) -> None:
+    """A contact sheet that takes from every class in turn. Tables have none."""
     piles = defaultdict(list)
-    for split, items in splits.items():
-        for sample, picture in items:
-            if picture:
-                label = sample.objects[0].label if sample.objects else sample.label
-                piles[label, split].append((sample, picture))
+    for sample, picture in items:
+        if picture:
+            label = sample.objects[0].label if sample.objects else sample.label
+            piles[label].append((sample, picture))
     chance = random.Random(0)
     hands = [chance.sample(pile, min(len(pile), _TILES)) for pile in piles.values()]
     chosen = filter(None, itertools.chain(*itertools.zip_longest(*hands)))

@@ -1,117 +1,114 @@
-"""Assign samples to splits, and count where a split that the user made leaks."""
+"""Decide each sample's split: the source's own, the one that it had, or a new one."""
 
-import random
-from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from sweepkit.config.schema import DataConfig
-from sweepkit.data.splits.duplicates import COPY, NEAR, Thumbnails
-from sweepkit.data.splits.groups import equal_pairs, gather, joined, scenes
+from sweepkit.data.splits.deal import Group, deal
+from sweepkit.data.splits.groups import equal_pairs, joined
+from sweepkit.data.splits.related import Related
 from sweepkit.errors import InputError
-from sweepkit.sample import SPLITS, Sample
+from sweepkit.sample import SPLITS
+
+# What a source says of a sample: a split, nothing, or that it is in train or val.
+NOT_TEST = "trainval"
+type Given = str | None
 
 
-@dataclass
+@dataclass(frozen=True)
+class History:
+    """The splits that samples had, by position."""
+
+    kept: Mapping[int, str] = field(default_factory=dict)  # under the same settings
+    wished: Mapping[int, str] = field(default_factory=dict)  # under others, with the same seed
+
+
+@dataclass(frozen=True)
 class Plan:
     splits: list[str]
-    copies: list[list[int]]  # sets of samples that show the same thing
-    leaks: dict[str, int] = field(default_factory=lambda: {"val": 0, "test": 0})
+    groups: list[list[int]]
+    anew: bool = False  # the kept splits could not be trained on, and were set aside
 
 
-def classes_of(sample: Sample) -> list[str]:
-    """The sample's class, or that of each of its objects."""
-    labels = [sample.label, *(item.label for item in sample.objects)]
-    return [label for label in labels if label is not None]
+def shares_of(data: DataConfig, given: Sequence[Given]) -> dict[str, float]:
+    shares = {"val": data.val, "test": data.test if None in given else 0}
+    if sum(shares.values()) >= 1 and {None, NOT_TEST} & set(given):
+        raise InputError(
+            f"data.val={data.val} and data.test={data.test} leave nothing to train on. "
+            "Their sum must be below 1."
+        )
+    return {split: share for split, share in shares.items() if share}
 
 
 def plan_splits(
-    samples: Sequence[Sample],
-    given: Sequence[str | None],
-    contents: Sequence[Hashable],
-    keys: Sequence[Hashable],
-    thumbnails: Thumbnails | None,
+    related: Related,
+    strata: Sequence[str],
+    given: Sequence[Given],
+    history: History,
     data: DataConfig,
 ) -> Plan:
-    """Keep the `given` splits, and share the samples that have none among those that are missing.
+    """The first of the groupings that leaves something to validate on."""
+    shares, count = shares_of(data, given), sum(each not in SPLITS for each in given)
+    marks = [sample.fingerprint for sample in related.samples]
+    history = _released(
+        history, joined(len(marks), equal_pairs(marks) + equal_pairs(related.keys)).members()
+    )
 
-    Samples with equal `contents` are exact copies; those with equal `keys` match in `data.group`.
+    def attempt(groups: list[list[int]], history: History) -> list[str]:
+        splits = [each or "" for each in given]
+        parts = [part for each in groups for part in _parts(each, marks, given, history)]
+        deal(parts, strata, shares, data.seed)
+        for part in parts:
+            for index in part.members:
+                splits[index] = part.split or ""
+        return splits
+
+    for grouping in related.groupings():
+        links = [(0.0, each[0], index) for each in grouping for index in each[1:]]
+        groups = joined(len(marks), links + equal_pairs(marks)).members()
+        plan = Plan(attempt(groups, history), groups)
+        if history.kept and not {"train", *shares} <= set(plan.splits):
+            splits = attempt(groups, History(wished={**history.wished, **history.kept}))
+            plan = Plan(splits, groups, True) if len({*splits}) > len({*plan.splits}) else plan
+        if not count or "val" in plan.splits:
+            return plan
+    free = sum(any(given[index] not in SPLITS for index in each) for each in groups)
+    raise InputError(_too_few(count, free, data))
+
+
+def _released(history: History, bound: Iterable[list[int]]) -> History:
+    """Equal samples and matches of `data.group` share a split, even if some of them must move.
+
+    Samples that merely turn out to resemble each other stay, and are reported as leaks.
     """
-    everyone, strata = range(len(samples)), _strata(samples)
-    exact = equal_pairs(contents)
-    # Equal rows of a table may be copies, or all that a few categorical columns can tell apart.
-    near, bound = (thumbnails.pairs(everyone, everyone), exact) if thumbnails else (exact, [])
-    scene = scenes(near, strata)
-    close = [pair for pair in near if pair[0] <= COPY and pair[1] not in scene]
-    copies = joined(len(samples), bound + close).members()
-    plan = Plan([split or "train" for split in given], [each for each in copies if len(each) > 1])
-
-    if None in given:
-        shares = {"val": data.val, "test": 0 if "test" in given else data.test}
-        if sum(shares.values()) >= 1:
-            raise InputError(
-                f"data.val={data.val} and data.test={data.test} leave nothing to train on. "
-                "Their sum must be below 1."
-            )
-        shares = {"train": 1 - sum(shares.values())} | {k: v for k, v in shares.items() if v}
-        bound = bound + equal_pairs(keys)
-        # A handful of similar frames is still to be split.
-        for pairs in (near, [pair for pair in near if pair[0] <= NEAR], close, []):
-            groups = gather(len(samples), bound, pairs, scene).members()
-            groups = [free for each in groups if (free := [i for i in each if given[i] is None])]
-            for group, split in _deal(groups, strata, shares, data.seed):
-                for index in group:
-                    plan.splits[index] = split
-            if "val" in plan.splits:
-                break
-        if "val" not in plan.splits:
-            raise InputError(_too_few(given.count(None), len(groups), data))
-
-    for position, split in enumerate(SPLITS[1:], 1):
-        earlier = [index for index in everyone if plan.splits[index] in SPLITS[:position]]
-        if earlier and (own := [index for index in everyone if given[index] == split]):
-            pairs = thumbnails.pairs(own, earlier) if thumbnails else []
-            leaked = {index for distance, index, _ in pairs if distance <= NEAR}
-            for values in (contents, keys):
-                seen = {values[index] for index in earlier} - {None}
-                leaked.update(index for index in own if values[index] in seen)
-            plan.leaks[split] = len(leaked)
-    return plan
+    kept, wished = dict(history.kept), dict(history.wished)
+    for members in bound if kept else ():
+        if len({kept[index] for index in members if index in kept}) > 1:
+            wished |= {index: kept.pop(index) for index in members if index in kept}
+    return History(kept, wished)
 
 
-def _strata(samples: Sequence[Sample]) -> list[str]:
-    """Each sample's rarest class, which is the one that is hardest to get into every split."""
-    labels = [sorted(set(classes_of(sample))) for sample in samples]
-    totals = Counter(label for each in labels for label in each)
-    return [min(each, key=totals.__getitem__, default="") for each in labels]
-
-
-def _deal(
-    groups: list[list[int]], strata: Sequence[str], shares: dict[str, float], seed: int
-) -> list[tuple[list[int], str]]:
-    """Give each group to the split that is furthest behind its share of the group's strata."""
-    totals = Counter(strata[index] for group in groups for index in group)
-    left, held = totals.copy(), {split: Counter[str]() for split in shares}
-    random.Random(seed).shuffle(groups)
-    # Large groups go first, so that small ones can even out what they upset.
-    groups.sort(key=lambda group: len(group) <= max(1, totals[strata[group[0]]] / 20))
-    dealt, sizes = [], dict.fromkeys(shares, 0)
-    for group in groups:
-        counts = Counter(strata[index] for index in group)
-        left.subtract(counts)
-        behind = {
-            split: sum(n * (held[split][s] + n / 2) / totals[s] for s, n in counts.items()) / share
-            for split, share in shares.items()
-        }
-        # A stratum's last group goes where the stratum is still missing.
-        last = [stratum for stratum in counts if not left[stratum]]
-        lacking = [split for split in shares if any(not held[split][s] for s in last)]
-        _, _, split = min((round(behind[s], 9), sizes[s] / shares[s], s) for s in shares)
-        split = lacking[0] if lacking else split
-        held[split].update(counts)
-        sizes[split] += len(group)
-        dealt.append((group, split))
-    return dealt
+def _parts(
+    members: list[int], marks: Sequence[str], given: Sequence[Given], history: History
+) -> list[Group]:
+    """A group's samples that the source gives no split, by the split that they are bound to."""
+    free = [index for index in members if given[index] not in SPLITS]
+    if not free:
+        return []
+    barred = "test" if any(given[index] == NOT_TEST for index in free) else None
+    kept = {i: s for i in free if (s := history.kept.get(i)) and not (given[i] and s == "test")}
+    # A newcomer joins its group. Where that spans splits, training is where it flatters no score.
+    known = {*kept.values(), *(given[index] for index in members)} - {barred}
+    joins = next((split for split in SPLITS if split in known), None)
+    name = min(marks[index] for index in members)
+    if joins is None and not kept:
+        wishes = {history.wished[index] for index in free if index in history.wished}
+        return [Group(name, free, None, min(wishes, key=SPLITS.index, default=None), barred)]
+    splits = {index: kept.get(index, joins or "train") for index in free}
+    return [
+        Group(name, [index for index in free if splits[index] == split], split, barred=barred)
+        for split in dict.fromkeys(splits.values())
+    ]
 
 
 def _too_few(samples: int, groups: int, data: DataConfig) -> str:

@@ -1,0 +1,83 @@
+"""Fingerprints: 16 hexadecimal digits that stand for a sample's content, whatever its name.
+
+Models and the record of splits store them, so what is hashed here is part of those formats.
+"""
+
+import hashlib
+import math
+import unicodedata
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from sweepkit.sample import Cell, Sample
+
+COPIES = 4  # equal rows that count as copies of one; a row that is commoner is a pattern
+_WORDS = {"true": "1", "false": "0"} | dict.fromkeys(("na", "n/a", "nan", "null", "?", "-"), "")
+
+
+def of_bytes(*parts: bytes | memoryview) -> str:
+    content = hashlib.sha256()
+    for part in parts:
+        content.update(part)
+    return content.hexdigest()[:16]
+
+
+def of_jpeg(content: bytes, orientation: int) -> str:
+    """Without the leading metadata, which photo managers rewrite when they tag a photo."""
+    at = 2
+    while 0xE0 <= content[at + 1] <= 0xEF or content[at + 1] == 0xFE:
+        at += 2 + int.from_bytes(content[at + 2 : at + 4])
+    turn = orientation if orientation in range(2, 9) else 1
+    return of_bytes(b"%d" % turn, memoryview(content)[at:])
+
+
+def spelling(cell: Cell) -> str:
+    """One text for all ways to write a value, as a number or as text. Empty if it is missing."""
+    if cell is None:
+        return ""
+    if isinstance(cell, str):
+        text = " ".join(unicodedata.normalize("NFKC", cell).casefold().split())
+        try:
+            cell = float(text)
+        except ValueError:
+            return _WORDS.get(text, text)
+    if not math.isfinite(cell):
+        return ""
+    # Spreadsheets and other programs round the last digits differently.
+    return str(int(cell)) if cell == int(cell) else f"{cell:.10g}"
+
+
+def heading(name: str) -> str:
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold())) or name
+
+
+def of_rows(rows: Sequence[Mapping[str, Cell]], labels: Sequence[str | None]) -> list[str]:
+    """Of each cell with its column's name, in any order of rows and columns.
+
+    A few categorical columns give the same row many times, and those rows must still be divisible
+    among the splits. So past `COPIES`, the equal rows of each class are numbered.
+    """
+    sums = np.zeros(len(rows), np.uint64)
+    for name in rows[0] if rows else ():
+        cells, start = [row[name] for row in rows], heading(name)
+        texts = {cell: spelling(cell) for cell in set(cells)}
+        terms = {
+            cell: int(of_bytes(f"{start}={text}".encode()), 16) if text else 0
+            for cell, text in texts.items()
+        }
+        sums += np.array([terms[cell] for cell in cells], np.uint64)
+    found, counts = [], Counter[tuple[int, str | None]]()
+    for total, label in zip(sums.tolist(), labels, strict=True):
+        counts[total, label] = count = counts[total, label] + 1
+        numbered = count > COPIES and of_bytes(f"{total} {spelling(label)} {count}".encode())
+        found.append(numbered or f"{total:016x}")
+    return found
+
+
+def fingerprinted(rows: Sequence[Sample]) -> list[Sample]:
+    """All the rows of a table, in its order, with their fingerprints."""
+    found = of_rows([each.row for each in rows], [each.label for each in rows])
+    return [replace(each, fingerprint=mark) for each, mark in zip(rows, found, strict=True)]
