@@ -1,5 +1,7 @@
+import contextlib
 import io
 import os
+import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,6 +12,7 @@ from PIL import Image
 from torch.nn.modules.module import register_module_forward_hook
 
 from sweepkit import api
+from sweepkit.deploy.limits import CONNECTIONS, MEMORY
 from sweepkit.deploy.serve import open_on_one_thread
 from tests.deploy.servers import browsing, needs_browser, serving
 from tests.support import command, run
@@ -113,3 +116,53 @@ def test_the_openapi_page_works_offline(trained, server):
         page.get_by_role("button", name="Execute").click()
         assert '"red"' in page.locator(".live-responses-table pre").first.inner_text()
     assert not refused
+
+
+@contextlib.contextmanager
+def stalled(url, count, sent):
+    """Connections that send these bytes, as far as the server takes them, and then nothing."""
+    with contextlib.ExitStack() as stack:
+        address = ("127.0.0.1", int(url.rpartition(":")[2]))
+        links = [stack.enter_context(socket.create_connection(address)) for _ in range(count)]
+        for link in links:
+            link.settimeout(0.05)
+            with contextlib.suppress(OSError):
+                link.sendall(sent)
+            link.settimeout(30)
+        yield links
+
+
+def upload(promised, sent):
+    head = f"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Length: {promised}\r\n\r\n"
+    return head.encode() + bytes(sent)
+
+
+@pytest.mark.parametrize("sent", [b"", upload(1000, 10)], ids=["silent", "uploading"])
+def test_stalled_connections_give_way_to_new_ones(trained, server, sent):
+    (url, process), photo = server, (trained("classify").source / "red" / "1.jpg").read_bytes()
+    with stalled(url, CONNECTIONS + 100, sent):
+        assert requests.get(f"{url}/health", timeout=30).ok
+        assert requests.post(f"{url}/predict", photo, timeout=30).ok
+        assert len(process.net_connections("tcp")) <= CONNECTIONS + 1
+
+
+@pytest.mark.slow
+def test_stalled_uploads_are_bounded_in_memory_and_time(trained):
+    made = trained("classify")
+    photo = (made.source / "red" / "1.jpg").read_bytes()
+    with serving(command("serve", made.exported)) as (url, process):
+        before = process.memory_info().rss
+        with (
+            stalled(url, 30, upload(19_500_000, 19_000_000)) as uploads,
+            stalled(url, 1, b"GET /hea") as (idle,),
+        ):
+            assert requests.post(f"{url}/predict", photo, timeout=30).ok
+            assert process.memory_info().rss - before < 2 * MEMORY
+            assert uploads[0].recv(12) == b"HTTP/1.1 408"
+            assert {link.recv(12)[-3:] for link in uploads[1:]} <= {b"408", b"503"}
+            assert idle.recv(1) == b""
+        with ThreadPoolExecutor(12) as pool:  # more than the memory holds: they take turns
+            replies = pool.map(
+                requests.post, [f"{url}/predict"] * 12, [photo + bytes(17_000_000)] * 12
+            )
+        assert all(reply.ok for reply in replies)

@@ -14,9 +14,9 @@ from fastapi.responses import JSONResponse, Response
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException as AnyHTTPException
-from starlette.requests import ClientDisconnect
 
 from sweepkit import __version__
+from sweepkit.deploy.limits import BACKLOG, Connections, Uploads
 from sweepkit.deploy.models import open_model
 from sweepkit.errors import InputError
 from sweepkit.portable.predictor import Predictor
@@ -69,13 +69,23 @@ def run(predictor: Predictor, listener: socket.socket, token: str | None, limit:
     host, port = listener.getsockname()[:2]
     url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
     say(f"POST {url}/predict answers; {url}/docs describes it. Ctrl-C stops it.")
-    app = make_app(predictor, token, limit)
-    config = uvicorn.Config(app, log_level="warning", access_log=False, timeout_graceful_shutdown=5)
+    connections = Connections()
+    config = uvicorn.Config(
+        connections.watching(make_app(predictor, token, Uploads(limit), connections)),
+        http=connections.protocol(),
+        backlog=BACKLOG,
+        proxy_headers=False,  # a connection is known by its own address
+        ws="none",
+        log_level="warning",
+        access_log=False,
+        timeout_graceful_shutdown=5,
+    )
     uvicorn.Server(config).run([listener])
 
 
-def make_app(predictor: Predictor, token: str | None, limit: int) -> FastAPI:
-    """`limit` is the most bytes in a body."""
+def make_app(
+    predictor: Predictor, token: str | None, uploads: Uploads, connections: Connections
+) -> FastAPI:
     app = FastAPIOffline(
         title="sweepkit",
         version=__version__,
@@ -125,26 +135,14 @@ def make_app(predictor: Predictor, token: str | None, limit: int) -> FastAPI:
     )
     async def predict(request: Request, box: list[str] = boxes) -> Response:
         """The model's answer. Coordinates are pixels of the upright image."""
-        body, loop = await _body(request, limit), asyncio.get_running_loop()
-        status, answer = await loop.run_in_executor(workers, respond, predictor, body, box)
+        with connections.untimed(request):
+            async with uploads.body(request) as body:
+                with connections.queued(request):
+                    work = workers.submit(lambda: respond(predictor, bytes(body), box))
+                    status, answer = await asyncio.wrap_future(work)
         return JSONResponse(answer, status)
 
     return app
-
-
-async def _body(request: Request, limit: int) -> bytes:
-    too_large = f"the body is over {limit / 1e6:g} MB; --max-megabytes raises that limit"
-    if int(request.headers.get("content-length", 0)) > limit:
-        raise HTTPException(413, too_large)
-    body = bytearray()
-    try:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > limit:
-                raise HTTPException(413, too_large)
-    except ClientDisconnect:
-        raise HTTPException(400, "the body was cut short") from None
-    return bytes(body)
 
 
 def _body_schema(spec: Spec) -> dict[str, Any]:
