@@ -12,6 +12,7 @@ import typer
 from sweepkit import api
 from sweepkit.cli.training import Json, number
 from sweepkit.errors import InputError
+from sweepkit.system import home
 
 app = typer.Typer()
 ModelName = Annotated[
@@ -67,18 +68,20 @@ def predict(
 ) -> None:
     """Predict on files, folders or a table: a JSON line for each input."""
     from sweepkit.deploy.inputs import gather
+    from sweepkit.deploy.outputs import check_output, keep_from_data
     from sweepkit.deploy.predict import predict
 
-    predictor = api.load(model)
-    found = gather(predictor, inputs, images)
-    if output and output.exists():
-        if not output.is_file():
-            raise InputError(f"--output {output} is no ordinary file. Leave it out to use stdout.")
-        read = [*inputs, Path(model), *(each.content for each in found)]
-        if any(isinstance(each, Path) and each.exists() and output.samefile(each) for each in read):
-            raise InputError(f"--output {output} would replace one of the inputs.")
+    given = [*inputs, *filter(None, [images])]
     form = form or (Form.csv if output and output.suffix.lower() == ".csv" else Form.jsonl)
-    if failed := predict(predictor, found, form, output, pictures):
+    with home.in_use(create=False):
+        predictor = api.load(model)
+        found = gather(predictor, inputs, images)
+        if output:
+            check_output(output, given, found)
+        failed = predict(predictor, found, form, output, pictures)
+    if output:
+        keep_from_data(output, given)
+    if failed:
         raise InputError(f"{failed:,} of {len(found):,} inputs could not be used.")
 
 

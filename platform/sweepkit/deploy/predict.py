@@ -1,6 +1,7 @@
 """`sweepkit predict`: answers as JSON lines or a table, and drawn on their images."""
 
 import csv
+import io
 import itertools
 import json
 import os
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from sweepkit.data import drawing
+from sweepkit.data.formats.tree import note_output
 from sweepkit.deploy.inputs import Input
 from sweepkit.errors import InputError
 from sweepkit.portable.images import open_image
@@ -52,6 +54,8 @@ def predict(
 
     with _opened(output) as file:
         WRITERS[form](lines(), file)
+        if output and failed == len(inputs) and output.exists() and output.stat().st_size:
+            raise InputError(f"No input could be used, so {output} stays as it was.")
     return failed
 
 
@@ -74,6 +78,7 @@ def _opened(output: Path | None) -> Iterator[IO[str]]:
     if output is None:
         yield sys.stdout
         return
+    output = output.resolve()  # a link stays a link
     output.parent.mkdir(parents=True, exist_ok=True)
     with (
         storage.replacing(output) as scratch,
@@ -92,7 +97,9 @@ def _draw(file: Path, found: list[Answer], folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     names = (f"{file.stem}{f'-{n}' if n > 1 else ''}.jpg" for n in itertools.count(1))
     free = next(folder / name for name in names if not os.path.lexists(folder / name))
-    drawing.picture(image, None, marks, side).save(free, quality=90)
+    drawing.picture(image, None, marks, side).save(picture := io.BytesIO(), "jpeg", quality=90)
+    note_output(free, picture.tell())
+    free.write_bytes(picture.getvalue())
 
 
 def _json_lines(lines: Iterable[Answer], file: IO[str]) -> None:

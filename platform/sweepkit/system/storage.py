@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -31,13 +32,25 @@ def digest(*parts: Any) -> str:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that takes the place of `path` only if the block succeeds."""
+    """Yield an empty scratch file that takes the place of `path` only if the block succeeds.
+
+    Its permissions follow the umask, even if a library puts a private file in its place.
+    """
     scratch = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
+        scratch.touch()
+        mode = scratch.stat().st_mode
         yield scratch
+        if scratch.stat().st_mode != mode:
+            scratch.chmod(mode)
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def meant_name(name: str) -> str:
+    """A file's name, or the one that it was to have if it is a scratch file of `replacing`."""
+    return re.sub(r"^\.(.+)\.[0-9a-f]{8}\.partial$", r"\1", name)
 
 
 def write_json(path: Path, value: Any) -> None:

@@ -1,9 +1,11 @@
 """Listing folders, without the files that operating systems and editors leave in them."""
 
 import hashlib
+import json
 import os
 import unicodedata
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from sweepkit.errors import InputError
@@ -14,6 +16,7 @@ MAX_DEPTH = 64
 JUNK = frozenset({"__macosx", "__pycache__", "@eadir", "$recycle.bin", "lost+found"})
 # Pictures that cannot be decoded here. They are listed as skipped rather than passed over.
 PICTURES = SUFFIXES | {".heic", ".heif", ".jp2", ".jxl", ".dcm", ".dng", ".cr2", ".nef"}
+OUTPUTS = ".sweepkit-outputs"  # lists what `predict` wrote in its folder, which is no data
 
 
 def suffix(name: str) -> str:
@@ -47,8 +50,14 @@ def walk(folder: str, images_only: bool = False) -> Iterator[os.DirEntry[str]]:
             if images_only and above:
                 return
             raise InputError(f"{path} cannot be listed: {error.strerror}.") from None
+        outputs = _outputs(path) if any(item.name == OUTPUTS for item in items) else {}
         for item in items:
             if item.name.startswith((".", "~$")) or item.name.lower() in JUNK:
+                continue
+            if (
+                item.name in outputs
+                and item.stat(follow_symlinks=False).st_size == outputs[item.name]
+            ):
                 continue
             if item.is_dir():
                 yield from below(item.path, (*above, real))
@@ -58,6 +67,20 @@ def walk(folder: str, images_only: bool = False) -> Iterator[os.DirEntry[str]]:
                 yield item
 
     return below(folder, ())
+
+
+def note_output(file: Path, size: int) -> None:
+    """Have `walk` pass over this file, until one of another size takes its name."""
+    with file.with_name(OUTPUTS).open("a") as listing:
+        listing.write(json.dumps({file.name: size}) + "\n")
+
+
+def _outputs(folder: str) -> dict[str, int]:
+    sizes: dict[str, int] = {}
+    for line in Path(folder, OUTPUTS).read_bytes().splitlines():
+        with suppress(ValueError):  # cut short by a full disk
+            sizes |= json.loads(line)
+    return sizes
 
 
 def find_images(folder: Path) -> list[Path]:
