@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from sweepkit.system.home import in_use
 from sweepkit.system.process import guest
 from sweepkit.system.startup import preload
 
@@ -28,6 +29,7 @@ def _load(config: str | Path, overrides: tuple[str, ...]) -> "Config":
 
 
 @guest()
+@in_use()
 def shard(config: str | Path, *overrides: str) -> "ShardSet":
     """Check, split and pack the data. `overrides` are "KEY=VALUE", as on the command line."""
     loaded = _load(config, overrides)
@@ -38,6 +40,7 @@ def shard(config: str | Path, *overrides: str) -> "ShardSet":
 
 
 @guest()
+@in_use()
 def dry_run(config: str | Path, *overrides: str) -> "DryRun":
     """A few batches through every stage. Records nothing."""
     loaded = _load(config, overrides)
@@ -48,6 +51,7 @@ def dry_run(config: str | Path, *overrides: str) -> "DryRun":
 
 
 @guest()
+@in_use()
 def train(config: str | Path, *overrides: str) -> "Result":
     """One training, in this process."""
     loaded = _load(config, overrides)
@@ -58,6 +62,7 @@ def train(config: str | Path, *overrides: str) -> "Result":
 
 
 @guest()
+@in_use()
 def sweep(config: str | Path, *overrides: str) -> "Result":
     """The search. The same call again resumes it."""
     loaded = _load(config, overrides)
@@ -93,6 +98,7 @@ def load(model: str | Path) -> "Predictor":
 
 
 @guest()
+@in_use()
 def evaluate(
     model: str | Path, source: str | Path, *overrides: str, split: str | None = None
 ) -> "Evaluation":
@@ -104,6 +110,7 @@ def evaluate(
 
 
 @guest()
+@in_use(create=False)
 def export(model: str | Path, folder: str | Path, samples: Sequence[str | Path] = ()) -> "Export":
     """Write a folder that runs without PyTorch, checked on `samples` or on validation data."""
     from sweepkit.deploy import export, models

@@ -58,9 +58,19 @@ def test_the_least_recently_used_files_give_way_unless_they_are_being_read(share
 
 def test_a_worker_clears_only_its_own_checkpoints_and_those_of_the_dead(home):
     (node_cache.empty_folder() / "last.safetensors").touch()
-    for name in ("alive", "dead"):
+    alive, dead, unknown = "a" * 32, "d" * 32, "0" * 32
+    for name in (alive, dead, unknown, "thesis"):
         (home / "work" / name).mkdir()
-    with FileLock(home / "work" / "alive.lock"):
+        (home / "work" / name / "last.safetensors").touch()
+    (home / "work" / f"{dead}.lock").touch()
+    with FileLock(home / "work" / f"{alive}.lock"):
         own = node_cache.empty_folder()
     assert list(own.iterdir()) == []
-    assert {path.name for path in home.glob("work/*/")} == {"alive", own.name}
+    assert {path.name for path in home.glob("work/*/")} == {alive, unknown, "thesis", own.name}
+
+
+def test_the_users_own_files_neither_count_nor_give_way(home, shared, publish):
+    (own := home / "node" / "app" / "files" / "index.js").parent.mkdir(parents=True)
+    own.write_text("x" * 5000)
+    node_cache.fetch(shared, publish("a"), "run", 2.5 * KILOBYTE)
+    assert own.exists()

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from sweepkit.cache.eviction import evict
 from sweepkit.cache.table import Rows, Table, Unwritable
-from sweepkit.system import storage
+from sweepkit.system import home, storage
 
 VERSION = 2  # of the files and of the code that fills them; part of every key
 GPU_PART = 0.6  # of a trial's share of its GPU, for tables
@@ -89,7 +89,7 @@ class FeatureCache:
             return None
 
     def _make_room(self, size: int) -> bool:
-        files = {path: path.stat() for path in self.root.glob("*/rows")}
+        files = {path: path.stat() for path in self.root.glob(f"{home.KEY}/rows")}
         used = sum(stat.st_size for stat in files.values())
         # Leave half of the disk to checkpoints and to everyone else.
         excess = used + size - min(self.budget, (used + shutil.disk_usage(self.root).free) / 2)

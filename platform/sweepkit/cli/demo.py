@@ -1,6 +1,5 @@
 """The demo's data: the UCI handwritten digits (Alpaydin and Kaynak), which scikit-learn ships."""
 
-import shutil
 from pathlib import Path
 
 from filelock import FileLock
@@ -30,7 +29,6 @@ def write_digits() -> Path:
             from sklearn.datasets import load_digits
 
             scratch, digits = target.with_suffix(".partial"), load_digits()
-            shutil.rmtree(scratch, ignore_errors=True)
             for index, (pixels, digit) in enumerate(zip(digits.images, digits.target, strict=True)):
                 (scratch / str(digit)).mkdir(parents=True, exist_ok=True)
                 image = Image.fromarray((255 - pixels * 255 / 16).astype("uint8"))

@@ -1,59 +1,43 @@
 """What SWEEPKIT_HOME holds, and clearing the part of it that can be rebuilt."""
 
-import shutil
+from contextlib import suppress
 from dataclasses import dataclass
 
-from sweepkit.errors import SweepkitError
-from sweepkit.system import storage
-
-REBUILDABLE = {
-    "shards": "packed data sets",
-    "cache": "decoded images and the outputs of frozen stages",
-    "proposals": "selective-search windows",
-    "node": "this node's copies of a cluster's shards and weights",
-    "work": "this node's copies of checkpoints",
-    "dry-run": "pictures of batches",
-    "demo": "the demo's images",
-}
-KEPT = {
-    "sweeps": "the record of each sweep, and its leader's checkpoint",
-    "models": "winners and their reports",
-    "artifacts": "MLflow's files",
-    "mlflow.db": "MLflow's runs",
-    "shared": "a cluster's files, while SWEEPKIT_STORAGE is not set",
-}
-# Held while a run, a packing or a cluster's worker is under way.
-LOCKS = ("sweeps/*.lock", "shards/sources/*.lock", "node/lock", "node/*/*.lock")
+from sweepkit.system import home, storage
 
 
 @dataclass(frozen=True)
 class Part:
     name: str
-    size: int  # bytes
+    size: int  # bytes; of a rebuildable part, those that sweepkit put there
     rebuildable: bool
     holds: str
 
 
 def parts() -> list[Part]:
     """The largest first."""
-    found = [
-        Part(name, storage.size_of(path), name in REBUILDABLE, holds)
-        for name, holds in (REBUILDABLE | KEPT).items()
-        if (path := storage.home() / name).exists()
+    root = storage.home()
+    found = [Part(name, _spare(name), True, holds) for name, (holds, _) in home.REBUILDABLE.items()]
+    found += [
+        Part(name, storage.size_of(root / name), False, holds) for name, holds in home.KEPT.items()
     ]
-    return sorted(found, key=lambda part: -part.size)
+    return sorted((p for p in found if (root / p.name).exists()), key=lambda part: -part.size)
+
+
+def _spare(name: str) -> int:
+    total = 0
+    for file in home.made(name):
+        with suppress(FileNotFoundError):  # a run may be under way
+            total += file.lstat().st_size
+    return total
 
 
 def clear() -> int:
     """Returns the bytes freed."""
-    home = storage.home()
-    if any(storage.is_held(lock) for pattern in LOCKS for lock in home.glob(pattern)):
-        raise SweepkitError(f"A run is using {home}. Nothing was removed: try again when it ends.")
-    spare = [part for part in parts() if part.rebuildable]
-    for part in spare:
-        for path in (home / part.name).iterdir():  # the folder may be a link to another disk
-            if path.is_dir() and not path.is_symlink():
-                shutil.rmtree(path)
-            else:
-                path.unlink()
-    return sum(part.size for part in spare)
+    if not storage.home().exists():
+        return 0
+    with home.alone():
+        freed = sum(map(_spare, home.REBUILDABLE))
+        for name in home.REBUILDABLE:
+            home.remove(name)
+    return freed

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sweepkit import api
+from sweepkit.system.home import in_use
 
 if TYPE_CHECKING:
     from sweepkit.search.dry_run import DryRun
@@ -63,7 +64,8 @@ def demo(as_json: Json = False) -> None:
     """Run a real sweep on built-in images of digits."""
     from sweepkit.cli.demo import OVERRIDES, write_digits
 
-    _print(api.sweep("classify", f"data.source={write_digits()}", *OVERRIDES), as_json)
+    with in_use():
+        _print(api.sweep("classify", f"data.source={write_digits()}", *OVERRIDES), as_json)
 
 
 def _print(result: "Result", as_json: bool) -> None:

@@ -18,7 +18,7 @@ from filelock import BaseFileLock, FileLock
 from sweepkit.cache.eviction import evict
 from sweepkit.cluster.shared import SharedStorage, sha256
 from sweepkit.errors import StorageError
-from sweepkit.system import storage
+from sweepkit.system import home, storage
 
 PROCESS = uuid.uuid4().hex  # process ids repeat across machines and containers that share a disk
 _held: dict[Path, BaseFileLock] = {}  # until this process ends
@@ -33,12 +33,15 @@ def _hold(folder: Path) -> None:
 def empty_folder() -> Path:
     """This process's folder for checkpoints. Those of processes that have ended are removed."""
     root = storage.folder("work")
-    _hold(root)
-    for folder in root.glob("*/"):
-        if folder.name == PROCESS or not storage.is_held(root / f"{folder.name}.lock"):
+    with home.in_use():
+        _hold(root)
+    for folder in root.glob(f"{home.PROCESS}/"):
+        lock = folder.with_suffix(".lock")
+        if folder.name == PROCESS:
             shutil.rmtree(folder, ignore_errors=True)
-            if folder.name != PROCESS:
-                (root / f"{folder.name}.lock").unlink(missing_ok=True)
+        elif lock.exists() and not storage.is_held(lock):
+            home.remove("work", folder.name)
+            lock.unlink(missing_ok=True)
     return storage.folder("work", PROCESS)
 
 
@@ -55,7 +58,7 @@ def fetch(shared: SharedStorage, key: str, run: str, gigabytes: float | None) ->
     root = storage.folder("node")
     entry = root / key[:20]
     files, verified = entry / "files", entry / "verified"
-    with FileLock(root / "lock"):
+    with home.in_use(), FileLock(root / "lock"):
         if not (verified.exists() and verified.read_text() == run):
             content = shared.read(f"files/{key}")
             if hashlib.sha256(content).hexdigest() != key:
@@ -86,7 +89,7 @@ def _damaged(shared: SharedStorage, digest: str, name: str) -> StorageError:
 
 
 def _make_room(entry: Path, size: int, limit: float) -> None:
-    sizes = {each.parent: storage.size_of(each) for each in entry.parent.glob("*/files")}
+    sizes = {each.parent: storage.size_of(each) for each in entry.parent.glob(f"{home.KEY}/files")}
     sizes.pop(entry, None)
     idle = {
         other: (_last_used(other), sizes[other])
