@@ -27,7 +27,7 @@ from sweepkit.portable.geometry import COORDINATES
 from sweepkit.portable.outputs import WEAKEST_BOX
 from sweepkit.portable.predictor import Predictor
 from sweepkit.portable.spec import Arrays
-from sweepkit.system import process
+from sweepkit.system import home, process
 from sweepkit.system.startup import preload
 
 TEMPLATE = Path(__file__).with_name("template")
@@ -91,12 +91,13 @@ def _samples(model: TrainedModel, trained: Predictor, paths: Sequence[Path]) -> 
         if bad := next((each for each in inputs if each.error), None):
             raise InputError(f"--samples {bad.name}: {bad.error}")
         return [inputs[index].item for index in spread(len(inputs))]
-    if not model.shards or not (Path(model.shards) / "manifest.json").exists():
+    places = [home.moved(model.shards, "shards"), Path(model.shards)] if model.shards else []
+    if not (shards := next(filter(Path.exists, places), None)):
         raise InputError(
             "An export is checked on real samples, and the shards that this model was trained on "
             "are not on this machine. Add --samples PATH, with a few images or a table."
         )
-    split = ShardSet(Path(model.shards)).splits["val"]
+    split = ShardSet(shards).splits["val"]
     return list(items_of(spec, split, spread(len(split.samples))))
 
 
@@ -115,9 +116,11 @@ def _write(model: TrainedModel, folder: Path) -> None:
     (folder / exported.METADATA).write_text(json.dumps(metadata, indent=1))
     requirements = [*REQUIREMENTS, *[OPENCV] * (spec.windows == "proposals")]
     (folder / "requirements.txt").write_text("\n".join(requirements) + "\n")
-    sources = shutil.ignore_patterns("__pycache__")
-    shutil.copytree(Path(portable.__file__).parent, folder / "predictor", ignore=sources)
-    shutil.copytree(TEMPLATE, folder, ignore=sources, dirs_exist_ok=True)
+    code = {TEMPLATE: folder, Path(portable.__file__).parent: folder / "predictor"}
+    for source, target in code.items():  # not by copytree, which would copy permissions too
+        target.mkdir(exist_ok=True)
+        for file in filter(Path.is_file, source.iterdir()):
+            shutil.copyfile(file, target / file.name)
 
 
 def _write_network(model: TrainedModel, path: Path) -> None:

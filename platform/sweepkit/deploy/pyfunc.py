@@ -1,5 +1,6 @@
 """What MLflow loads for a logged model: the predictor, from a data frame to a data frame."""
 
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -28,4 +29,9 @@ class Frames:
 
 
 def _load_pyfunc(path: str) -> Frames:
+    # Last on the path, so that a plug-in that is installed is the one that runs.
+    wheels = (str(each) for each in Path(path).glob("wheels/*.whl"))
+    sys.path += [
+        w for w in wheels if not Path(w).name.startswith("sweepkit-") and w not in sys.path
+    ]
     return Frames(open_model(Path(path)).predictor)

@@ -78,7 +78,7 @@ class MlflowRuns:
         summary |= {f"test_{k}": v for k, v in winner["scores"].get("test", {}).items()}
         for split, scores in winner["baselines"].items():
             summary[f"baseline_{split}_{self.study.goal.metric}"] = scores[self.study.goal.metric]
-        weights = Path(winner["model"])
+        weights, config = Path(winner["model"]), self.config.with_values(winner["params"])
         report = {"": Path(winner["report"])} if winner["report"] else {}
         return replace(
             run,
@@ -90,6 +90,7 @@ class MlflowRuns:
                 weights=weights,
                 data_hash=self.tags["data_hash"],
                 goal=self.study.goal,
+                plugins={"sweepkit.tasks": config.task, "sweepkit.models": config.model.name},
                 **{key: winner[key] for key in ("scores", "params", "columns", "fields")},
             ),
         )

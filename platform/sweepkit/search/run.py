@@ -19,7 +19,7 @@ from sweepkit.search.prepare import prepare, sized
 from sweepkit.search.progress import Display
 from sweepkit.search.reporting import write_report
 from sweepkit.search.study import Study, Trial, folder_of, name_of
-from sweepkit.system import storage
+from sweepkit.system import home, storage
 from sweepkit.system.console import say
 from sweepkit.system.privacy import redact
 from sweepkit.tracking import store, ui
@@ -79,6 +79,8 @@ def run_study(
 
 def _open(kind: str, folder: Path, config: Config, goal: Goal) -> Study:
     study = Study(folder, config, goal)
+    if known := study.metadata["winner"]:
+        known |= {k: str(home.moved(known[k], "models")) for k in ("model", "report") if known[k]}
     over = bool(study.trials) and not study.unfinished() and study.metadata.get("tracked", False)
     # A training that is over trains anew. So does a sweep in which nothing worked, since its
     # cause may have been put right.

@@ -1,29 +1,33 @@
 """The files that make a checkpoint an MLflow model: its signature, and the code that runs it."""
 
 import platform
-import zipfile
-from collections.abc import Sequence
-from importlib import metadata, util
+from collections.abc import Mapping, Sequence
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from sweepkit import __version__
+from sweepkit.tracking import wheels
 
 # What prediction imports. Naming it spares MLflow seconds of finding out.
 NEEDED = "filelock mlflow omegaconf pillow psutil rich safetensors timm torch torchvision"
 OPENCV = "opencv-contrib-python-headless"
 
 
-def write(folder: Path, model: Any, columns: Sequence[str], fields: Sequence[str]) -> None:
+def write(
+    folder: Path,
+    model: Any,
+    columns: Sequence[str],
+    fields: Sequence[str],
+    plugins: Mapping[str, str],
+) -> None:
     """All but the weights. `model` is the logged one; without `columns` the input is an image."""
     from mlflow.models import Model
 
-    wheel = f"wheels/sweepkit-{__version__}-py3-none-any.whl"
-    _write_wheel(folder / wheel)
+    pins = wheels.write(folder, plugins)
     names = [*NEEDED.split(), *[OPENCV] * ("boxes" in fields)]
-    pins = [wheel, *(f"{name}=={metadata.version(name).partition('+')[0]}" for name in names)]
+    pins += [f"{name}=={metadata.version(name).partition('+')[0]}" for name in names]
     (folder / "requirements.txt").write_text("\n".join(pins) + "\n")
     python = platform.python_version()
     environments = {
@@ -66,22 +70,3 @@ def _signature(columns: Sequence[str], fields: Sequence[str]) -> Any:
     }
     outputs = [ColSpec(known.get(name, AnyType()), name) for name in fields]
     return ModelSignature(Schema(list(inputs)), Schema(list(outputs)))
-
-
-def _write_wheel(path: Path) -> None:
-    """The code that trained the model, so that a new environment gets it and no other release."""
-    info = f"sweepkit-{__version__}.dist-info"
-    files = {
-        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: sweepkit\nVersion: {__version__}\n",
-        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-        f"{info}/entry_points.txt": metadata.distribution("sweepkit").read_text("entry_points.txt"),
-    }
-    for package in ("sweepkit", "sweepkit_tasks"):
-        root = Path(getattr(util.find_spec(package), "origin", "")).parent
-        for file in sorted(root.rglob("*.py")):
-            files[file.relative_to(root.parent).as_posix()] = file.read_text(encoding="utf-8")
-    files[f"{info}/RECORD"] = "".join(f"{name},,\n" for name in [*files, f"{info}/RECORD"])
-    path.parent.mkdir()
-    with zipfile.ZipFile(path, "w") as wheel:
-        for name, content in files.items():
-            wheel.writestr(name, content or "")

@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import re
 import tempfile
 from collections.abc import Callable, Iterator
@@ -15,7 +14,7 @@ from filelock import FileLock
 
 from sweepkit.engine.history import Goal
 from sweepkit.errors import InputError
-from sweepkit.system import storage
+from sweepkit.system import process, storage
 from sweepkit.system.privacy import redact
 from sweepkit.tracking import package, store
 
@@ -37,6 +36,7 @@ class Entry:
     params: dict[str, Any]
     columns: list[str]  # of a table's model
     fields: list[str]  # of its answers
+    plugins: dict[str, str]  # the name that it uses of each group of entry points
 
 
 def model_name(name: str) -> str:
@@ -89,8 +89,9 @@ def _log(
     )
     if model.status != "READY":
         with tempfile.TemporaryDirectory() as scratch:
-            package.write(Path(scratch), model, entry.columns, entry.fields)
-            client.log_model_artifacts(model.model_id, scratch)
+            (files := Path(scratch, "model")).mkdir()  # MLflow would copy the private mode too
+            package.write(files, model, entry.columns, entry.fields, entry.plugins)
+            client.log_model_artifacts(model.model_id, str(files))
         client.log_model_artifact(model.model_id, str(entry.weights))
         outputs = getattr(client.get_run(run_id).outputs, "model_outputs", ())
         if model.model_id not in [each.model_id for each in outputs]:
@@ -118,19 +119,17 @@ def _all(search: Callable[..., Any], query: str) -> Iterator[Any]:
 @contextmanager
 def fetched(model_uri: str) -> Iterator[Path]:
     """A copy of the files that an MLflow URI names."""
+    if store.is_missing() and model_uri.startswith(("models:/", "runs:/")):
+        raise InputError(f"{model_uri} is not there: nothing was trained in {storage.home()}.")
     store.connect()
-    from unittest.mock import patch
-
     from mlflow import MlflowException
     from mlflow.artifacts import download_artifacts
 
     # MLflow resolves these URIs in the store that the environment names, whatever it is passed.
     with (
         tempfile.TemporaryDirectory() as scratch,
-        patch.dict(
-            os.environ,
-            MLFLOW_TRACKING_URI=store.uri(),
-            MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR="false",
+        process.environment(
+            {"MLFLOW_TRACKING_URI": store.opened(), "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false"}
         ),
     ):
         try:

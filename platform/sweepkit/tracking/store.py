@@ -2,14 +2,18 @@
 
 import logging
 import os
+import shutil
+import tempfile
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
 
-from sweepkit.system import process, storage
+from sweepkit.system import home, process, storage
 from sweepkit.system.privacy import switch_off_telemetry
 from sweepkit.system.startup import preload
+from sweepkit.tracking import moving
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -19,7 +23,7 @@ PATIENCE = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1", "MLFLOW_HTTP_REQUEST_BACKOFF
 
 
 def default_file() -> Path:
-    return storage.folder() / "mlflow.db"
+    return storage.home() / "mlflow.db"
 
 
 def uri() -> str:
@@ -34,6 +38,27 @@ def is_server() -> bool:
     return uri().startswith(("http:", "https:", "databricks"))
 
 
+def is_missing() -> bool:
+    return is_default() and not default_file().exists()
+
+
+def opened() -> str:
+    """The URI to give MLflow. For a home that cannot be written, that of a copy of its store."""
+    if is_default() and home.is_read_only():
+        return (
+            f"sqlite:///{_copy(default_file(), default_file().stat().st_mtime_ns).name}/mlflow.db"
+        )
+    return uri()
+
+
+@cache
+def _copy(file: Path, changed: int) -> "tempfile.TemporaryDirectory[str]":
+    """It lasts until this process ends."""
+    scratch = tempfile.TemporaryDirectory(prefix="sweepkit-")
+    moving.follow(shutil.copyfile(file, Path(scratch.name, file.name)))
+    return scratch
+
+
 def connect() -> "MlflowClient":
     """A client of the store, which is made if it is new."""
     for name, value in PATIENCE.items():
@@ -46,10 +71,14 @@ def connect() -> "MlflowClient":
 
     # Their warnings can quote the URI's password, and errors also arrive as exceptions.
     process.silence(logging.CRITICAL, "mlflow", "alembic", "urllib3")
+    if home.is_read_only():
+        return MlflowClient(opened(), opened())
     # Several processes that create one store at once crash, and a killed one leaves half of it.
     with FileLock(storage.folder() / "mlflow.lock"):
-        if is_default() and not default_file().exists():
+        if is_missing():
             _create(default_file())
+        elif is_default():
+            moving.follow(default_file())
         return MlflowClient(uri(), uri())
 
 

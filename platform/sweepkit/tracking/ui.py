@@ -83,10 +83,10 @@ def serve(port: int) -> None:
     say(f"MLflow's UI will be at http://127.0.0.1:{port} in a few seconds. Ctrl-C stops it.")
     # The URI goes through the environment: it may hold a password, and arguments are public.
     environment = os.environ | {
-        "MLFLOW_BACKEND_STORE_URI": store.uri(),
+        "MLFLOW_BACKEND_STORE_URI": store.opened(),
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
         "MLFLOW_ENABLE_AI_GATEWAY": "false",
     }
     command = [sys.executable, "-m", "mlflow", "server", "--host=127.0.0.1", f"--port={port}"]
-    command += ["--workers=1", f"--artifacts-destination={storage.folder('artifacts')}"]
+    command += ["--workers=1", f"--artifacts-destination={storage.home() / 'artifacts'}"]
     os.execve(sys.executable, command, environment)
