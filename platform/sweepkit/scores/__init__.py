@@ -1,0 +1,1 @@
+"""What a score is worth: its interval, its difference from another, and reasons to doubt it."""
