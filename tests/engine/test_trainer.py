@@ -124,7 +124,7 @@ from sweepkit.config.load import load
 from sweepkit.engine.trainer import Trainer
 from sweepkit.engine.workspace import Job, Workspace
 from tests.support import TINY
-workspace = Workspace(Job(Path({str(workspace.shards.path)!r})))
+workspace = Workspace(Job(Path({str(workspace.shards.file)!r})))
 trainer = Trainer(workspace, load("classify", TINY), Path({str(tmp_path)!r}))
 trainer.epoch()
 print(trainer.train_loader.decoder, len(trainer.history))

@@ -78,7 +78,7 @@ def test_the_worst_trials_become_mutated_copies_of_the_best(photos, tracked_home
     for copy in trials[4:]:
         run = runs[str(copy["number"])]
         origin = f"a copy of #{copy['parent']} after epoch {copy['inherited']}"
-        assert origin in page
+        assert run.tags["origin"] == origin and origin in page
         assert run.params["train.lr"] == str(copy["params"]["train.lr"])
     assert ("cannot reproduce" in page) == bool(winner["parent"])
     for params, _ in lineage(winner, trials):

@@ -8,6 +8,7 @@ from typing import Any
 from sweepkit.cluster import node_cache
 from sweepkit.cluster.shared import SharedStorage, location
 from sweepkit.config.schema import ModelConfig
+from sweepkit.data.shards.reader import ShardSet
 from sweepkit.engine.history import Row, best_path, last_path
 from sweepkit.engine.workspace import Job
 from sweepkit.model import find_model
@@ -33,7 +34,7 @@ class DriverFiles:
     def __init__(self, study: Study, shards: Path) -> None:
         self.study, self.shared, self.run = study, SharedStorage(location()), uuid.uuid4().hex
         say(redact(f"Sharing the shards through {self.shared.where}."))
-        self.shards = self.shared.publish({file.name: file for file in shards.iterdir()})
+        self.shards = self.shared.publish({file.name: file for file in ShardSet(shards).files()})
         self.root = f"trials/{study.metadata['id']}"
         self._weights: dict[Path, str] = {}
 

@@ -15,10 +15,10 @@ from sweepkit.tracking import registry, ui
 from sweepkit.tracking.mirror import PARENT, Run
 
 
-def code_tags(config: Config) -> dict[str, str]:
+def code_tags(task: str) -> dict[str, str]:
     """The release, a hash of the code that ran, and the commit if it runs from a checkout."""
     package = Path(sweepkit.__file__).parent
-    files = [*sorted(package.rglob("*.py")), Path(inspect.getfile(find_task(config.task)))]
+    files = [*sorted(package.rglob("*.py")), Path(inspect.getfile(find_task(task)))]
     source = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
     tags = {"code_version": f"{sweepkit.__version__}+{source[:10]}"}
     if package.parent.name == "platform" and (package.parents[1] / ".git").exists():
@@ -31,7 +31,10 @@ class MlflowRuns:
     def __init__(self, study: Study, config: Config, data_hash: str, single: bool) -> None:
         """A `single` training is one run. A sweep is a parent, and a child per trial."""
         self.study, self.config, self.single = study, config, single
-        self.tags = code_tags(config) | {"data_hash": data_hash, "mlflow.source.name": "sweepkit"}
+        self.tags = code_tags(config.task) | {
+            "data_hash": data_hash,
+            "mlflow.source.name": "sweepkit",
+        }
         # Parameters cannot change in MLflow, so they are those that the first command had.
         self.settings: dict[str, Any] = {
             key: value
@@ -51,8 +54,10 @@ class MlflowRuns:
             started=trial.started,
             ended=trial.ended,
             params=settings | trial.params,
-            tags=self.tags | {"reason": trial.reason},
-            history=trial.history,
+            tags=self.tags
+            | {"reason": trial.reason}
+            | ({"origin": trial.origin} if trial.origin else {}),
+            history=trial.own_rows,
             summary=summary | (trial.stats if trial.ended else {}),
         )
 
