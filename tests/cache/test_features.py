@@ -2,6 +2,7 @@ import errno
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import torch
 
@@ -33,7 +34,7 @@ def test_workers_share_the_work():
     assert max(counts) < 100
 
 
-@pytest.mark.parametrize(("damage", "redone"), [("flip", 4), ("truncate", 100)])
+@pytest.mark.parametrize(("damage", "redone"), [("flip", 1), ("truncate", 100)])
 def test_damage_is_computed_again(home, damage, redone):
     read(FeatureCache(1, 0), "k", [])
     (path,) = home.glob("cache/*/rows")
@@ -56,3 +57,25 @@ def test_a_full_disk_does_not_change_the_rows(home, monkeypatch):
 
     monkeypatch.setattr(features.storage, "replacing", no_space)
     assert read(FeatureCache(1, 0), "k", []) == len(IDS)
+
+
+def test_rows_are_shared_by_name_and_only_those_asked_for_are_computed(home):
+    def computed(rows, gigabytes=1.0, keep=True):
+        log, rows = [], torch.tensor(rows)
+
+        def compute(ids):
+            log.extend(rows[ids].tolist())
+            return TABLE[rows[ids]]
+
+        options = {"device": torch.device("cpu"), "chunk": 8, "keep": keep}
+        names, shape = rows.numpy().astype(np.uint64), (len(rows), TABLE.shape[1])
+        store = FeatureCache(gigabytes, 0)
+        read = store.rows("k", shape, TABLE.dtype, compute, names=names, **options)
+        assert torch.equal(read(torch.arange(len(rows)).flip(0)), TABLE[rows].flip(0))
+        return sorted(log)
+
+    assert computed([*range(40), 3, 3]) == list(range(40))
+    assert computed(range(50, 20, -1)) == list(range(40, 51))
+    assert computed([60, 45, 2], keep=False) == computed([60, 45, 2], 0.00006) == [60]
+    assert computed(range(0, 50, 7)) == []
+    assert sum(path.stat().st_size for path in home.glob("cache/*/rows")) < 60_000

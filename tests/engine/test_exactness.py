@@ -70,6 +70,22 @@ def test_the_cache_is_keyed_by_all_that_it_depends_on(photos, tmp_path, change):
     assert curve(after.history) != curve(before.history)
 
 
+def test_other_splits_and_folds_compute_only_what_is_new(photos):
+    def computed(*overrides, parts=lambda shards: shards.splits.values()):
+        workspace, config = setup(photos, "model.frozen=2", "train.device=cpu", *overrides)
+        device, clock, task = Device.for_training(config.train), Clock(), workspace.task(config)
+        for split in parts(workspace.shards):
+            list(Loader(workspace, task, split, device, clock, depth=2).batches())
+        return clock.counts["computed"], workspace.shards
+
+    first, shards = computed("augment.hflip=false", parts=lambda shards: shards.folds(4)[0])
+    assert first == shards.counts["train"] + shards.counts["val"]
+    assert computed("augment.hflip=false", parts=lambda shards: shards.folds(4)[2])[0] == 0
+    assert computed("augment.hflip=false", "data.seed=1")[0] == shards.counts["test"]
+    mirrored, other = computed("augment.hflip=true", "data.val=0.3")
+    assert (mirrored, other.path) == (other.counts["train"], shards.path)
+
+
 def test_epochs_that_will_not_be_read_again_are_not_stored(photos, home, tmp_path):
     trained(*setup(photos, *AUGMENTS["random"], "train.device=cpu"), tmp_path)
     assert len(list(home.glob("cache/*/rows"))) == 3  # both splits' pixels, and val's features

@@ -1,19 +1,22 @@
 """Which computed rows are kept, and where: in files that a node shares, or on the GPU."""
 
+import hashlib
 import os
 import shutil
 import sys
 import time
 
+import numpy as np
 import torch
 from filelock import FileLock
 from torch import Tensor
 
 from sweepkit.cache.eviction import evict
-from sweepkit.cache.table import Rows, Table, Unwritable
+from sweepkit.cache.shared_rows import SharedRows
+from sweepkit.cache.table import Rows
 from sweepkit.system import home, storage
 
-VERSION = 2  # of the files and of the code that fills them; part of every key
+VERSION = 3  # of the files and of the code that fills them; part of every key
 GPU_PART = 0.6  # of a trial's share of its GPU, for tables
 # Bytes a second. A GPU makes wide feature maps faster than a file takes them or gives them back,
 # so a table gets one only if it is made more slowly than this: to share it, or to keep it at all.
@@ -33,7 +36,7 @@ class FeatureCache:
         self.started = started
         self.gpu_share = gpu_share
         self.may_use_gpu = True
-        self._open: dict[str, Tensor] = {}
+        self._open: dict[str, Tensor | SharedRows] = {}
 
     def rows(
         self,
@@ -45,27 +48,38 @@ class FeatureCache:
         device: torch.device,
         chunk: int,
         keep: bool,
+        names: np.ndarray | None = None,
     ) -> Rows:
         """A function equal to `compute`. Nothing happens until it is first called.
 
-        Without `keep`, a table that exists is used, but none is made.
+        Rows with the same `key` and the same of `names` (uint64) are equal, and are computed once.
+        Without `names`, they are equal by position. Without `keep`, no table is made.
         """
-        name = storage.digest(VERSION, key, shape, str(dtype), chunk)
-        table = Table(self.root / name, shape, dtype, chunk)
+        kind = storage.digest(VERSION, key, shape if names is None else shape[1], str(dtype))
+        named = np.arange(shape[0], dtype=np.uint64) if names is None else names
+        name = kind + hashlib.sha256(named.tobytes()).hexdigest()
+        partial: SharedRows | None = None  # others may find room for the rest, so it is not kept
         tried = False
 
+        def chunked(ids: Tensor) -> Tensor:
+            return torch.cat([compute(part) for part in ids.split(chunk)])
+
         def read(ids: Tensor) -> Tensor:
-            nonlocal tried
+            nonlocal tried, partial
             if not tried and name not in self._open:
-                if table.size <= self.budget and (keep or table.path.exists()):
-                    fill = self._for_gpu if device.type == "cuda" else self._filed
-                    if (rows := fill(table, compute)) is not None:
-                        self._open[name] = rows
+                shared = SharedRows(self.root / kind, named, shape[1], dtype, chunk)
+                fill = self._for_gpu if device.type == "cuda" else self._filed
+                rows = fill(shared, compute, keep) if shared.nbytes <= self.budget else None
+                if isinstance(rows, SharedRows) and not rows.is_complete:
+                    partial = rows
+                elif rows is not None:
+                    self._open[name] = rows
                 tried = True
-            if (stored := self._open.get(name)) is None:
-                return torch.cat([compute(part) for part in ids.split(chunk)])
-            ids = ids.to(stored.device, non_blocking=True)
-            return stored.index_select(0, ids).to(device, non_blocking=True)
+            if (stored := self._open.get(name, partial)) is None:
+                return chunked(ids)
+            if isinstance(stored, SharedRows):
+                return stored.read(ids, chunked).to(device, non_blocking=True)
+            return stored.index_select(0, ids.to(stored.device, non_blocking=True))
 
         return read
 
@@ -75,21 +89,15 @@ class FeatureCache:
         self._open = {name: rows for name, rows in self._open.items() if not rows.is_cuda}
         return len(self._open) < before
 
-    def _filed(self, table: Table, compute: Rows) -> Tensor | None:
-        try:
-            with FileLock(self.root / "lock"):
-                if not (table.path.exists() and table.path.stat().st_size == table.size):
-                    if not self._make_room(table.size):
-                        return None
-                    table.create()
-                table.open()
-            return table.fill(compute)
-        except Unwritable:  # a full disk costs time, not the result
-            shutil.rmtree(table.folder, ignore_errors=True)
-            return None
+    def _filed(self, shared: SharedRows, compute: Rows, keep: bool) -> SharedRows | None:
+        with FileLock(self.root / "lock"):
+            shared.find()
+            if keep:
+                shared.add_rest(self._make_room)
+        return shared if shared.fill(compute) else None
 
     def _make_room(self, size: int) -> bool:
-        files = {path: path.stat() for path in self.root.glob(f"{home.KEY}/rows")}
+        files = {path: path.stat() for path in self.root.glob(f"{home.KEY}*/rows")}
         used = sum(stat.st_size for stat in files.values())
         # Leave half of the disk to checkpoints and to everyone else.
         excess = used + size - min(self.budget, (used + shutil.disk_usage(self.root).free) / 2)
@@ -100,28 +108,32 @@ class FeatureCache:
         }
         return not evict(idle, excess)
 
-    def _for_gpu(self, table: Table, compute: Rows) -> Tensor | None:
-        chunks = torch.arange(table.shape[0]).split(table.chunk)
+    def _for_gpu(self, shared: SharedRows, compute: Rows, keep: bool) -> Tensor | SharedRows | None:
+        with FileLock(self.root / "lock"):
+            on_file = shared.find()
+        if not (keep or on_file):
+            return None
+        chunks = torch.arange(len(shared.names)).split(shared.chunk)
         made, pace = {}, 0.0
-        for ids in () if table.path.exists() else chunks[:2]:  # the first also sets kernels up
+        for ids in () if on_file else chunks[:2]:  # the first also sets kernels up
             torch.cuda.synchronize()
             started = time.perf_counter()
-            made[int(ids[0])] = rows = compute(ids)
+            made[tuple(ids.tolist())] = rows = compute(ids)
             torch.cuda.synchronize()
             pace = rows.nbytes / (time.perf_counter() - started)
 
         def once(ids: Tensor) -> Tensor:
-            return made.pop(int(ids[0])) if int(ids[0]) in made else compute(ids)
+            rows = made.pop(tuple(ids.tolist()), None)
+            return compute(ids) if rows is None else rows
 
-        fits = self._fits_on_gpu(table.size)
+        fits = self._fits_on_gpu(shared.nbytes)
         slow = pace < (WORTH_SHARING if fits else WORTH_KEEPING)
-        if slow and (filed := self._filed(table, once)) is not None:
-            return filed.cuda() if fits else filed
-        if not fits:
-            return None
-        whole = torch.empty(table.shape, dtype=table.dtype, device="cuda")
-        for ids, part in zip(chunks, whole.split(table.chunk), strict=True):
-            part.copy_(once(ids))
+        filed = self._filed(shared, once, keep) if slow else None
+        if not (fits and keep):
+            return filed
+        whole = torch.empty((len(shared.names), shared.width), dtype=shared.dtype, device="cuda")
+        for ids, part in zip(chunks, whole.split(shared.chunk), strict=True):
+            part.copy_(filed.read(ids, once) if filed else once(ids))
         return whole
 
     def _fits_on_gpu(self, size: int) -> bool:

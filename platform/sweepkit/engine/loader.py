@@ -12,6 +12,7 @@ from sweepkit.cache.table import Rows
 from sweepkit.config.schema import AugmentConfig
 from sweepkit.data.loading import inputs
 from sweepkit.data.loading.augment import MOVED, Augment, shuffled
+from sweepkit.data.shards.reader import Split
 from sweepkit.engine.clock import Clock
 from sweepkit.engine.workspace import Workspace
 from sweepkit.models.backbone import Backbone, Stages, blank_input
@@ -29,7 +30,7 @@ class Loader:
         self,
         workspace: Workspace,
         task: Task,
-        split: str,
+        split: str | Split,
         device: Device,
         clock: Clock,
         *,
@@ -41,7 +42,7 @@ class Loader:
         self.workspace, self.task, self.device, self.clock = workspace, task, device, clock
         self.depth, self.keep = depth and self.backbone.depth(depth), keep
         self.examples = workspace.examples(task, split)
-        self.training = split == "train"
+        self.training = self.examples.split.name == "train"
         self.blank = blank_input(self.examples.spec)
         self.chunk = device.chunk(self.blank.numel())
         self.decoder = inputs.decoder_for(self.examples)
@@ -131,19 +132,27 @@ class Loader:
             self.clock.counts["computed"] += len(ids) if depth == self.depth else 0
             return flatten(state)
 
+        # Reflections are the same in any split. Other changes are drawn by position in this one.
+        drawn = None if self.augment.views else (self.examples.key, self.augment.key, epoch)
         return self.workspace.cache.rows(
-            (self._inputs_key, self.augment.key, epoch, self.backbone.key, depth),
+            (self._inputs_key, drawn, self.backbone.key, depth),
             (rows, self._width(depth)),
             device.dtype,
             compute,
             device=device.torch,
             chunk=self.chunk,
             keep=self.keep and (epoch is None or job.repeats_epochs),
+            names=None if drawn else self._view_names,
         )
 
     @property
-    def _inputs_key(self) -> tuple[str, ...]:
-        return self.examples.key, self.decoder, self.device.torch.type
+    def _inputs_key(self) -> tuple[object, ...]:
+        spec = self.examples.spec
+        return spec.size or self.examples.key, self.decoder, self.device.torch.type
+
+    @cached_property
+    def _view_names(self) -> np.ndarray | None:
+        return self.examples.names(self.augment.view_names())
 
     @cached_property
     def _inputs(self) -> Rows:
@@ -163,6 +172,7 @@ class Loader:
             device=self.device.torch,
             chunk=max(self.chunk, self.device.intake // self._width(0)),
             keep=self.keep,
+            names=self.examples.names(),
         )
 
     @cached_property

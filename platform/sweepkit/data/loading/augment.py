@@ -44,6 +44,12 @@ class Augment:
         self.views = 2 ** len(self.reflections) if rigid == AugmentConfig() else None
         self.key = None if self.views == 1 else (asdict(config), seed)
 
+    def view_names(self) -> list[int]:
+        """For each view, a number that means the same whichever reflections are switched on."""
+        bits = [1 << REFLECTIONS.index(name) for name in self.reflections]
+        views = range(2 ** len(bits))
+        return [sum(bit for at, bit in enumerate(bits) if view >> at & 1) for view in views]
+
     def _draws(self, epoch: int, count: int) -> np.ndarray:
         return np.random.default_rng([self.seed, epoch, 0]).random((count, DRAWS))
 

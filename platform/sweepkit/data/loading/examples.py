@@ -33,6 +33,20 @@ class Examples:
     def __len__(self) -> int:
         return len(self.owners)
 
+    def names(self, views: Sequence[int] = (0,)) -> np.ndarray | None:
+        """uint64 [views * E]: equal for the same window of the same image, reflected the same way.
+
+        A table's inputs have none, since they are scaled by what the training split holds.
+        """
+        if self.spec.columns:
+            return None
+        marks = np.array([int(each.fingerprint, 16) for each in self.split.samples], np.uint64)
+        names = marks[self.owners]
+        for numbers in (*self.windows.T, np.array(views)[:, None]):
+            names = (names ^ numbers.astype(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
+            names ^= names >> np.uint64(32)
+        return names.ravel()
+
     def predictions(self, outputs: Arrays) -> list[Arrays]:
         """One prediction per sample, from the decoded outputs of all examples, or of the first."""
         count = len(next(iter(outputs.values())))
