@@ -15,10 +15,12 @@ import torch
 
 from sweepkit import __version__, portable
 from sweepkit.config.values import PATH_KEYS
+from sweepkit.data.shards.build import ensure_shards
 from sweepkit.data.shards.reader import ShardSet
+from sweepkit.deploy import export_folder
 from sweepkit.deploy.evaluate import items_of
 from sweepkit.deploy.inputs import gather
-from sweepkit.deploy.models import with_torch
+from sweepkit.deploy.models import SEEN, with_torch
 from sweepkit.engine.trained import Decoded, TrainedModel
 from sweepkit.errors import InputError, SweepkitError
 from sweepkit.models.backbone import blank_input
@@ -27,8 +29,9 @@ from sweepkit.portable.geometry import COORDINATES
 from sweepkit.portable.outputs import WEAKEST_BOX
 from sweepkit.portable.predictor import Predictor
 from sweepkit.portable.spec import Arrays
-from sweepkit.system import home, process
+from sweepkit.system import process
 from sweepkit.system.startup import preload
+from sweepkit.task import Task
 
 TEMPLATE = Path(__file__).with_name("template")
 REQUIREMENTS = ("onnxruntime>=1.20", "numpy>=2.0", "pillow>=11.0")
@@ -49,8 +52,7 @@ class Export:
 
 def export(model: TrainedModel, folder: Path, samples: Sequence[Path] = ()) -> Export:
     """Nothing reaches `folder` unless the check passes. Other files in it stay as they are."""
-    if folder.exists() and not _is_free(folder):
-        raise InputError(f"{folder} holds other files. Give a new folder, or an earlier export.")
+    earlier = export_folder.check(folder, model)
     trained = with_torch(model, gpu=False)
     items = _samples(model, trained, samples)
     folder.mkdir(parents=True, exist_ok=True)
@@ -64,19 +66,8 @@ def export(model: TrainedModel, folder: Path, samples: Sequence[Path] = ()) -> E
                 f"The export's outputs differ from the trained model's by {difference:.2g}, "
                 f"and may by {TOLERANCE}. Nothing was written."
             )
-        shutil.rmtree(folder / "predictor", ignore_errors=True)
-        for each in sorted(scratch.iterdir(), key=lambda path: path.name != exported.METADATA):
-            each.replace(folder / each.name)
+        export_folder.install(scratch, folder, earlier)
     return Export(str(folder.resolve()), size / 1e6, len(items), difference)
-
-
-def _is_free(folder: Path) -> bool:
-    if not folder.is_dir():
-        return False
-    try:
-        return "sweepkit" in exported.read_metadata(folder)
-    except exported.BadExport:
-        return all(each.name.startswith(".") for each in folder.iterdir())
 
 
 def _samples(model: TrainedModel, trained: Predictor, paths: Sequence[Path]) -> list[Any]:
@@ -91,14 +82,18 @@ def _samples(model: TrainedModel, trained: Predictor, paths: Sequence[Path]) -> 
         if bad := next((each for each in inputs if each.error), None):
             raise InputError(f"--samples {bad.name}: {bad.error}")
         return [inputs[index].item for index in spread(len(inputs))]
-    places = [home.moved(model.shards, "shards"), Path(model.shards)] if model.shards else []
-    if not (shards := next(filter(Path.exists, places), None)):
-        raise InputError(
-            "An export is checked on real samples, and the shards that this model was trained on "
-            "are not on this machine. Add --samples PATH, with a few images or a table."
-        )
-    split = ShardSet(shards).splits["val"]
+    split = (model.open_shards() or _packed_again(model.task)).splits["val"]
     return list(items_of(spec, split, spread(len(split.samples))))
+
+
+def _packed_again(task: Task) -> ShardSet:
+    try:
+        return ensure_shards(task.config.data, task.labels)
+    except (InputError, OSError):
+        raise InputError(
+            "An export is checked on real samples, and the data that this model was trained on "
+            "is not on this machine. Add --samples PATH, with a few images or a table."
+        ) from None
 
 
 def _write(model: TrainedModel, folder: Path) -> None:
@@ -113,7 +108,8 @@ def _write(model: TrainedModel, folder: Path) -> None:
         "fitted": task.fitted,
         "config": {k: v for k, v in task.config.shown().items() if not k.startswith(private)},
     }
-    (folder / exported.METADATA).write_text(json.dumps(metadata, indent=1))
+    if seen := model.find_seen():
+        (folder / SEEN).write_text(json.dumps(seen.to_json()))
     requirements = [*REQUIREMENTS, *[OPENCV] * (spec.windows == "proposals")]
     (folder / "requirements.txt").write_text("\n".join(requirements) + "\n")
     code = {TEMPLATE: folder, Path(portable.__file__).parent: folder / "predictor"}
@@ -121,6 +117,7 @@ def _write(model: TrainedModel, folder: Path) -> None:
         target.mkdir(exist_ok=True)
         for file in filter(Path.is_file, source.iterdir()):
             shutil.copyfile(file, target / file.name)
+    export_folder.write_metadata(folder, metadata, model)
 
 
 def _write_network(model: TrainedModel, path: Path) -> None:

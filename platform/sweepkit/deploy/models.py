@@ -47,21 +47,23 @@ def open_model(path: Path) -> Opened:
         model = open_trained(path)
         return Opened(with_torch(model), lambda: model.task, model.find_seen)
 
-    def task() -> "Task":
-        from sweepkit.config.load import restore
-        from sweepkit.task import find_task
-
-        metadata = exported.read_metadata(path)
-        config = restore(metadata["config"])
-        return find_task(config.task)(config, metadata["classes"], metadata["fitted"])
-
     try:
-        return Opened(exported.load(path), task, partial(_exported_seen, path / SEEN))
+        seen = partial(exported_seen, path / SEEN)
+        return Opened(exported.load(path), partial(exported_task, path), seen)
     except exported.BadExport as error:
         raise InputError(str(error)) from None
 
 
-def _exported_seen(file: Path) -> Seen | None:
+def exported_task(folder: Path) -> "Task":
+    from sweepkit.config.load import restore
+    from sweepkit.task import find_task
+
+    metadata = exported.read_metadata(folder)
+    config = restore(metadata["config"])
+    return find_task(config.task)(config, metadata["classes"], metadata["fitted"])
+
+
+def exported_seen(file: Path) -> Seen | None:
     try:
         return Seen.from_json(json.loads(file.read_bytes()))
     except FileNotFoundError:

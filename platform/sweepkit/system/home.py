@@ -41,7 +41,7 @@ REBUILDABLE = {
     "demo": ("the demo's images", r"digits(\.partial)?/\d/\d{4}\.png"),
 }
 KEPT = {
-    "splits": "the split that each sample was given",
+    "splits.db": "the split that each sample was given",
     "sweeps": "the record of each sweep, and its leader's checkpoint",
     "models": "winners and their reports",
     "artifacts": "MLflow's files",
