@@ -1,66 +1,44 @@
 """Pillow's decoder, on threads or, where those would queue for the interpreter, on processes."""
 
-import io
-import shutil
-import sys
+import itertools
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
 
+from sweepkit.data.loading.crops import decode_crops
 from sweepkit.data.loading.examples import Examples
-from sweepkit.portable.images import crop_windows, open_image
 
 # From this many cores and examples on, processes repay their start.
 MANY_CORES, MANY_EXAMPLES = 4, 1000
-PIECE = 5_000_000  # bytes that a process hands over at a time
-SHARED_BYTES = 1e9  # that they need free to do so; a container may have far less
+MOST_IMAGES = 16  # in one piece of work
+IDLE_SECONDS = 10  # after which a process leaves its memory to training
 
 
 def decoder(examples: Examples) -> Callable[[np.ndarray], Iterable[Tensor]]:
-    """Example numbers -> their pixels, in parts. Processes start on first use, and end with it."""
-    crops, cores = _Crops(examples), torch.get_num_threads()
-    worthwhile = cores >= MANY_CORES and len(examples) >= MANY_EXAMPLES
-    if not (worthwhile and sys.platform == "linux"):
-        return lambda ids: [crops[ids]]
-    pieces: list[np.ndarray] = []
-    loader = DataLoader(
-        crops,
-        batch_size=None,
-        sampler=pieces,
-        num_workers=cores,
-        persistent_workers=True,
-        multiprocessing_context="fork",
-        generator=torch.Generator(),  # else it draws from the stream that dropout uses
-    )
+    """Example numbers -> their pixels. Its threads or processes end with it."""
+    cores = torch.get_num_threads()
+    pool: Executor = ThreadPoolExecutor(cores)
+    if cores >= MANY_CORES and len(examples) >= MANY_EXAMPLES:
+        from sweepkit.system.pool import process_pool
+
+        pool = process_pool(cores, IDLE_SECONDS)
 
     def decode(ids: np.ndarray) -> Iterable[Tensor]:
-        if shutil.disk_usage("/dev/shm").free < SHARED_BYTES:
-            return [crops[ids]]
-        count = max(cores, len(ids) * 3 * int(np.prod(examples.spec.size)) // PIECE)
-        pieces[:] = np.array_split(ids, min(count, len(ids)))
-        return loader
+        # By image, so that each is decoded once for all its windows.
+        order = np.argsort(examples.owners[ids], kind="stable")
+        owners, starts = np.unique(examples.owners[ids[order]], return_index=True)
+        windows = np.split(examples.windows[ids[order]], starts[1:])
+        images = zip(map(examples.split.image, owners), windows, strict=True)
+        size = min(MOST_IMAGES, -(-len(owners) // cores))
+        work = partial(decode_crops, size=examples.spec.size)
+        crops, done = np.empty((len(ids), *examples.spec.size[::-1], 3), np.uint8), 0
+        for part in (pool.map if cores > 1 else map)(work, itertools.batched(images, size)):
+            crops[order[done : done + len(part)]] = part
+            done += len(part)
+        return [torch.from_numpy(crops)]
 
     return decode
-
-
-class _Crops(Dataset):
-    def __init__(self, examples: Examples) -> None:
-        self.examples = examples
-
-    def __getitem__(self, ids: np.ndarray) -> Tensor:
-        examples, (width, height) = self.examples, self.examples.spec.size
-        crops = np.empty((len(ids), height, width, 3), dtype=np.uint8)
-        owners = examples.owners[ids]
-
-        def fill(owner: int) -> None:
-            image = open_image(io.BytesIO(examples.split.image(owner)))
-            own = owners == owner
-            crops[own] = crop_windows(image, examples.windows[ids[own]], examples.spec.size)
-
-        with ThreadPoolExecutor(threads := torch.get_num_threads()) as pool:
-            list((pool.map if threads > 1 else map)(fill, np.unique(owners)))
-        return torch.from_numpy(crops)

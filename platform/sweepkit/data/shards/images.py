@@ -2,21 +2,19 @@
 
 import io
 import os
-import threading
-import time
 import warnings
 import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import psutil
 from PIL import ExifTags, Image
 
 from sweepkit.data import fingerprints
 from sweepkit.data.formats.entry import Blob
 from sweepkit.errors import InputError
 from sweepkit.portable.images import BadImage, as_seen, decode
+from sweepkit.system.pool import end_with
 from sweepkit.system.storage import replacing
 
 THUMBNAIL = 16
@@ -133,24 +131,13 @@ def _inspect_chunk(blobs: Sequence[Blob], scratch: Path | None) -> list[Picture 
     return [inspect(blob, scratch) for blob in blobs]
 
 
-def _end_with(parent: int) -> None:
-    """A worker whose parent was killed would otherwise wait for ever to hand in its result."""
-
-    def watch() -> None:
-        while psutil.pid_exists(parent):
-            time.sleep(0.5)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
-
-
 def inspect_all(blobs: Sequence[Blob], scratch: Path | None) -> Iterator[Picture | str]:
     """`inspect` on all cores, in order."""
     from joblib import Parallel, delayed, parallel_config
 
     many = len(blobs) >= _MANY
     # Idle workers leave at once, since training needs their memory.
-    processes = {"idle_worker_timeout": 2, "initializer": _end_with, "initargs": (os.getpid(),)}
+    processes = {"idle_worker_timeout": 2, "initializer": end_with, "initargs": (os.getpid(),)}
     pool = {"backend": "loky", **processes} if many else {"backend": "threading"}
     size = 128 if many else 8
     with parallel_config(**pool):
