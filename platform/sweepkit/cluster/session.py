@@ -108,9 +108,9 @@ def _connected(scratch: Path, forks: Path | None) -> Iterator[None]:
             stack.enter_context(process.environment(PRIVATE_SETTINGS | fork_server))
         if threading.current_thread() is threading.main_thread():  # Ray replaces this handler
             stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
-        stack.callback(shut_down)
         if patches.applies("ray_start"):
-            stack.enter_context(ray_start.no_upload_under_uv())
+            stack.enter_context(ray_start.own_settings())
+        stack.callback(shut_down)
         if private:
             _start_private(scratch, forked=bool(forks))
             stack.enter_context(_janitor(scratch))

@@ -21,7 +21,7 @@ from sweepkit.engine.workspace import Job
 from sweepkit.errors import StorageError
 from sweepkit.search import budget, scheduling
 from sweepkit.search.study import Study, Trial
-from sweepkit.system import process
+from sweepkit.system import process, storage
 from sweepkit.system.console import say
 from sweepkit.system.place import is_local
 from sweepkit.system.privacy import redact
@@ -125,6 +125,7 @@ def run_tune(
             job=replace(job, gpu_share=resources.gpus or 1.0),
             config=config,
             lineage=study.lineage(trial),
+            home=storage.home(),
             folder=study.trial_folder(trial),
             threads=resources.cpus,
             pauses=scheduler.pauses,

@@ -1,6 +1,7 @@
 """A Ray actor that runs one trial after another, and stays warm between them."""
 
 import math
+import os
 import shutil
 import time
 from collections.abc import Iterator
@@ -34,6 +35,7 @@ class Assignment:
     job: Job
     config: Config  # the sweep's
     lineage: Lineage
+    home: Path
     folder: Path
     threads: int
     pauses: Pauses
@@ -62,6 +64,8 @@ class Worker(tune.Trainable):
     def assign(self, assignment: Assignment) -> None:
         self.assignment, self.deadline = assignment, time.time() + assignment.seconds
         torch.set_num_threads(assignment.threads)
+        if not assignment.paths:  # a caller's own Ray may have started under another home
+            os.environ["SWEEPKIT_HOME"] = str(assignment.home)
 
     def step(self) -> dict[str, Any]:
         with self._noting_faults():

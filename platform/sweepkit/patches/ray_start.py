@@ -1,7 +1,8 @@
 """Start a private Ray with only the processes that trials need, on loopback alone.
 
 It also protects privacy. The API server, which asks cloud metadata addresses where it runs, never
-starts. And two settings that Ray reads on import hold although the caller imported it earlier.
+starts. And what Ray reads once per process, its token among it, holds for this Ray alone, whatever
+the caller did with Ray before or does after.
 """
 
 import time
@@ -45,7 +46,14 @@ def lean(worker_script: Path | None, meanwhile: Callable[[], None]) -> Iterator[
 
 
 @contextmanager
-def no_upload_under_uv() -> Iterator[None]:
-    """Under `uv run`, `ray.init` would pack the current folder, data and all, for the workers."""
-    with mock.patch("ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV", False):
-        yield
+def own_settings() -> Iterator[None]:
+    """For a block that runs from before `ray.init` to after `ray.shutdown`."""
+    from ray._raylet import AuthenticationTokenLoader
+
+    AuthenticationTokenLoader.instance().reset_cache()
+    try:
+        # Under `uv run`, Ray would pack the current folder, data and all, for the workers.
+        with mock.patch("ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV", False):
+            yield
+    finally:
+        AuthenticationTokenLoader.instance().reset_cache()

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import random
 import sys
 import threading
 import warnings
@@ -30,13 +31,16 @@ def is_owned() -> bool:
 @contextmanager
 def guest() -> Iterator[None]:
     """Run with telemetry off, and leave the environment, the warning filters, the loggers that
-    `silence` was given and PyTorch's random state as they were."""
+    `silence` was given and the random states as they were."""
     global _calls
     with _lock:
         if not _calls and not _owned:
             _undo.callback(_set_environment, dict(os.environ))
             _undo.enter_context(warnings.catch_warnings())
-            _undo.enter_context(_random_state_kept())
+            _undo.callback(random.setstate, random.getstate())  # Tune draws from it
+            if numpy := sys.modules.get("numpy"):
+                _undo.callback(numpy.random.set_state, numpy.random.get_state())
+            _undo.enter_context(_torch_random_state_kept())
             switch_off_telemetry()
         _calls += 1
     try:
@@ -76,7 +80,7 @@ def _set_environment(wanted: dict[str, str]) -> None:
 
 
 @contextmanager
-def _random_state_kept() -> Iterator[None]:
+def _torch_random_state_kept() -> Iterator[None]:
     """Neither imports PyTorch nor starts CUDA: a call may need neither."""
     torch = sys.modules.get("torch")
     cpu = torch and torch.get_rng_state()
