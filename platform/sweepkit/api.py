@@ -34,9 +34,10 @@ def shard(config: str | Path, *overrides: str) -> "ShardSet":
     """Check, split and pack the data. `overrides` are "KEY=VALUE", as on the command line."""
     loaded = _load(config, overrides)
     from sweepkit.data.shards.build import ensure_shards
+    from sweepkit.models.embedding import Embedder
     from sweepkit.task import find_task
 
-    return ensure_shards(loaded.data, find_task(loaded.task).labels)
+    return ensure_shards(loaded.data, find_task(loaded.task).labels, embed=Embedder(loaded.model))
 
 
 @guest()

@@ -11,6 +11,7 @@ from PIL import Image
 from rich.table import Table
 
 from sweepkit.data import drawing
+from sweepkit.data.shards import suspects
 from sweepkit.data.shards.reader import ShardSet
 from sweepkit.portable.images import open_image
 from sweepkit.sample import SPLITS
@@ -50,9 +51,8 @@ def leak_warning(shards: ShardSet) -> str | None:
     if not leaks:
         return None
     return (
-        f"The source's own split leaks: {' and '.join(leaks)} samples have a duplicate or a "
-        "data.group match in an earlier split, so their scores are too good. "
-        "data.resplit=true makes a new split."
+        f"The split leaks: {' and '.join(leaks)} samples seem to show the same thing as one "
+        "in an earlier split."
     )
 
 
@@ -93,7 +93,10 @@ def show(shards: ShardSet) -> None:
         say(f"Every skipped file is listed in {shards.path / 'manifest.json'}")
     for note in manifest["notes"]:
         say(note)
-    if warning := leak_warning(shards):
+    if grouping := manifest.get("grouping"):
+        say(grouping)
+    suspects.show(shards)
+    for warning in shards.warnings:
         say(warning, "bold yellow")
     say(f"Shards: {shards.path}")
     if (shards.path / SHEET).exists():

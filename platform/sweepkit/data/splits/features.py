@@ -9,12 +9,11 @@ from typing import Protocol
 
 import numpy as np
 from PIL import Image
-from rich.progress import track
 
 from sweepkit.data.formats.entry import Blob
 from sweepkit.portable.images import as_seen, decode
 from sweepkit.system import storage
-from sweepkit.system.console import console
+from sweepkit.system.console import tracked
 
 _BATCH = 32
 _CHUNK = 1024  # photos to a file, and so the most that an interruption loses
@@ -45,13 +44,8 @@ def features_of(images: Sequence[tuple[str, Blob]], embed: Embed) -> np.ndarray:
         except Exception:  # a damaged file may fail in zipfile or in NumPy
             path.unlink(missing_ok=True)
     new = [mark for mark in wanted if mark not in rows]
-    for start in track(
-        range(0, len(new), _CHUNK),
-        f"Comparing {len(new):,} images",
-        console=console,
-        transient=True,
-        disable=not console.is_terminal,
-    ):
+    starts = range(0, len(new), _CHUNK)
+    for start in tracked(starts, f"Comparing {len(new):,} images", len(starts)):
         marks = new[start : start + _CHUNK]
         features = _computed([wanted[mark] for mark in marks], embed)
         path = folder / f"{storage.digest(marks)}.npz"

@@ -35,16 +35,21 @@ def doubtful_labels(vectors: np.ndarray, labels: np.ndarray) -> list[Doubt]:
     sizes = np.bincount(labels)
     shuffled = np.random.default_rng(0).permutation(len(labels))
     blocks = list(np.array_split(shuffled, len(labels) // BLOCK + 1))
-    doubts, sharpness = [], 0.0
+    doubts, sharpness, recognised = [], 0.0, np.zeros(len(sizes))
     for rows, scores in zip(blocks, _left_out(_inputs(vectors), labels, blocks), strict=True):
         given = labels[rows]
-        sharpness = sharpness or _sharpness(scores, given)
-        own = _probability(scores * sharpness, given)
         # A mistake names a common class more often, so a rare class is not doubted for being rare.
-        wrong = _WRONG * sizes[given] / len(labels) * (1 - own)
+        shares = sizes[given] / len(labels)
+        sharpness = sharpness or _sharpness(scores, given, shares)
+        own = _probability(scores * sharpness, given)
+        wrong = _WRONG * shares * (1 - own)
         chance = wrong / (wrong + (1 - _WRONG) * own)
-        for at in np.flatnonzero((chance > 0.5) & (sizes[given] >= _FEW)):
+        recognised += np.bincount(given, scores.argmax(1) == given, len(sizes))
+        for at in np.flatnonzero(chance > 0.5):
             doubts.append(Doubt(int(rows[at]), int(scores[at].argmax()), float(chance[at])))
+    # Of a class that it cannot recognise, the head knows no better than the labeller.
+    known = (sizes >= _FEW) & (recognised >= sizes / 3)
+    doubts = [doubt for doubt in doubts if known[labels[doubt.position]]]
     return sorted(doubts, key=lambda doubt: (-doubt.chance, doubt.position))
 
 
@@ -94,12 +99,12 @@ def _probability(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return weights[np.arange(len(labels)), labels] / weights.sum(1)
 
 
-def _sharpness(scores: np.ndarray, labels: np.ndarray) -> float:
+def _sharpness(scores: np.ndarray, labels: np.ndarray, shares: np.ndarray) -> float:
     """The factor that makes logits of the scores, fitted allowing for a few wrong labels."""
 
     def likelihood(factor: float) -> float:
         own = _probability(scores * factor, labels)
-        return float(np.log(0.95 * own + 0.05 / scores.shape[1]).sum())
+        return float(np.log(0.95 * own + 0.05 * shares).sum())
 
     return max(np.geomspace(1, 100, 30).tolist(), key=likelihood)
 

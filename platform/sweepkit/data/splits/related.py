@@ -1,22 +1,23 @@
 """Decide which samples show one thing, and so must share a split."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
-
-import numpy as np
+from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
 
 from sweepkit.data.shards.images import Picture
-from sweepkit.data.splits.duplicates import COPY, NEAR, Thumbnails
+from sweepkit.data.splits.duplicates import COPY, NEAR, Pair, Thumbnails
+from sweepkit.data.splits.features import Embed
 from sweepkit.data.splits.groups import equal_pairs, gather, joined, scenes
+from sweepkit.data.splits.survey import FEWEST, Survey
 from sweepkit.sample import Sample
 
-# Pixels [N, side, side, 3] -> features [N, D], or None where no weights can be had.
-type Embed = Callable[[np.ndarray], np.ndarray | None]
+__all__ = ["Embed", "Related"]
 
 
 class Related:
     """The relations among `samples`, whatever their splits. A table has no `pictures`.
 
-    Samples with equal `keys` match in `data.group`. A sample's stratum is its rarest class.
+    Samples with equal `keys` match in `data.group`, which takes the place of any series that the
+    names would suggest. A sample's stratum is its rarest class.
     """
 
     def __init__(
@@ -28,21 +29,52 @@ class Related:
         embed: Embed | None = None,
     ) -> None:
         self.samples, self.keys = samples, keys
-        self.contents: list[Hashable] = [picture.digest for picture in pictures] or [
-            tuple(sample.row.values()) for sample in samples
+        self.contents: list[Hashable] = [
+            sample.fingerprint if pictures else tuple(sample.row.values()) for sample in samples
         ]
         self.thumbnails = Thumbnails([each.thumbnail for each in pictures]) if pictures else None
         everyone, exact = range(len(samples)), equal_pairs(self.contents)
         # Equal rows of a table may be copies, or all that a few categorical columns can tell apart.
         self._near = self.thumbnails.pairs(everyone, everyone) if self.thumbnails else exact
-        self._bound = exact if pictures else []
-        self._scene = scenes(self._near, strata)
-        self._close = [p for p in self._near if p[0] <= COPY and p[1] not in self._scene]
-        copies = joined(len(samples), self._bound + self._close).members()
+        self._exact = exact if pictures else []
+        self.scene = scenes(self._near, strata)
+        self._close = [p for p in self._near if p[0] <= COPY and p[1] not in self.scene]
+        copies = joined(len(samples), self._exact + self._close).members()
         self.copies = [each for each in copies if len(each) > 1]
+        infer = all(key is None for key in keys)
+        surveyed = len(pictures) >= FEWEST
+        self.survey = Survey(samples, pictures, strata, embed, infer) if surveyed else None
 
     def groupings(self) -> Iterator[list[list[int]]]:
         """Partitions of the positions: the best, then finer ones for data too small for it."""
-        bound = self._bound + equal_pairs(self.keys)
+        yield self.groups
         for pairs in (self._near, [p for p in self._near if p[0] <= NEAR], self._close, []):
-            yield gather(len(self.samples), bound, pairs, self._scene).members()
+            yield self._gathered(pairs)
+
+    @cached_property
+    def groups(self) -> list[list[int]]:
+        """The series, joined by what the thumbnails show as far as that leaves them divisible."""
+        alike = self._gathered(self._near)
+        if not self.survey or not self.survey.series:
+            return alike
+        order, groups = self.survey.order, self.survey.series.groups
+        place = {index: at for at, index in enumerate(order)}
+        for copies in self.copies:
+            groups.merge([place[index] for index in copies])
+        for members in sorted(sorted(map(place.__getitem__, m)) for m in alike if len(m) > 1):
+            # A set that touches no series would have been a group without them.
+            alone = {groups.find(at) for at in members}
+            if sum(groups.size[root] for root in alone) == len(members) or groups.fits(members):
+                groups.merge(members)
+        return sorted(sorted(order[at] for at in members) for members in groups.members())
+
+    def near_copies(self, queries: Sequence[int], among: Sequence[int]) -> list[Pair]:
+        """Of `queries` in `among`, the closest first. Only photos that have any are tried."""
+        tried = {index for distance, *pair in self._near if distance <= NEAR for index in pair}
+        queries, among = ([index for index in each if index in tried] for each in (queries, among))
+        pairs = self.thumbnails.pairs(queries, among) if self.thumbnails else []
+        return sorted(pair for pair in pairs if pair[0] <= NEAR)
+
+    def _gathered(self, pairs: Sequence[Pair]) -> list[list[int]]:
+        bound = self._exact + equal_pairs(self.keys)
+        return gather(len(self.samples), bound, pairs, self.scene).members()
