@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 
+from sweepkit.config.sources import as_source
 from sweepkit.errors import InputError, suggest
 
 SPACE = "sweep.space"
@@ -47,7 +48,10 @@ def read_file(path: Path) -> list[Setting]:
     for key, node, line in _walk("", root):
         if key in settings:
             raise InputError(f"{path}:{line}: {key} is set twice. Remove one of the two.")
-        settings[key] = Setting(key, _raw(node), f"{path}:{line}: ")
+        raw = _raw(node)
+        if key == "data.source" and isinstance(raw, list) and all(type(x) is str for x in raw):
+            raw = as_source(raw)
+        settings[key] = Setting(key, raw, f"{path}:{line}: ")
     return list(settings.values())
 
 

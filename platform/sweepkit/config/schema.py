@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from sweepkit.config.sources import paths_in
 from sweepkit.errors import suggest
 
 # A rule returns what is wrong with a value, or None. A list's rule holds for each item.
@@ -33,7 +34,7 @@ def positive(value: float) -> str | None:
 
 @dataclass(frozen=True)
 class DataConfig:
-    source: str | None = None
+    source: str | None = None  # a path, or several in brackets
     images: str | None = None
     format: str | None = None
     target: str | None = None
@@ -48,6 +49,10 @@ class DataConfig:
     # The keys below shape the model's input; they leave the shards as they are.
     size: list[int] = setting([224, 224], between(8, 8192))  # width, height
     grey: bool = False
+
+    @property
+    def sources(self) -> list[str]:
+        return paths_in(self.source) if self.source else []
 
 
 @dataclass(frozen=True)

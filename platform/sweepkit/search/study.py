@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from sweepkit.config.schema import Config
+from sweepkit.config.sources import paths_in
 from sweepkit.engine.history import Goal, Lineage, Progress, Row, brief
 from sweepkit.system import storage
 
@@ -74,10 +75,10 @@ class Trial:
 
 
 def name_of(config: Config) -> str:
-    """`sweep.name`, or the task and the data's name."""
+    """`sweep.name`, or the task and the first source's name, which stays as others are added."""
     if config.sweep.name:
         return config.sweep.name
-    source = str(config.shown()["data.source"])
+    source = paths_in(str(config.shown()["data.source"]))[0]
     return config.task if "${" in source else f"{config.task}-{Path(source).resolve().stem}"
 
 
