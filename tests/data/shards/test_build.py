@@ -12,6 +12,8 @@ from PIL import Image, ImageOps
 from sweepkit.config.schema import DataConfig
 from sweepkit.data.shards import summary
 from sweepkit.data.shards.build import ensure_shards
+from sweepkit.data.shards.reader import ShardSet
+from sweepkit.data.shards.split_tars import write_split_tars
 from sweepkit.errors import InputError
 from sweepkit.portable.images import open_image
 from tests.data.formats.files import photo, put, put_classes, read, shard, voc
@@ -152,6 +154,16 @@ def test_every_change_gives_new_shards_and_nothing_else_does(root, monkeypatch):
     assert len(set(hashes)) == 5
 
 
+def test_another_split_shares_the_shards(root, home, monkeypatch):
+    put_classes(root, "a", "b", count=10)
+    sets = [shard(root), shard(root, group=r"^\d"), shard(root, whole=True)]
+    monkeypatch.delattr("sweepkit.data.shards.check.check")
+    sets += [shard(root, seed=1), shard(root, val=0.3, test=0)]
+    assert len({each.hash for each in sets}) == len(sets)
+    assert [tar.parent for tar in home.rglob("*.tar")] == [sets[0].path]
+    assert [ShardSet(each.file).counts for each in sets] == [each.counts for each in sets]
+
+
 def test_a_label_file_and_its_images_are_both_watched(root):
     put(root / "images/1.jpg", photo(1))
     source = put(root / "labels/l.csv", "file,label\n1.jpg,a\n2.jpg,b\n")
@@ -183,7 +195,8 @@ def test_a_killed_run_leaves_nothing_complete_and_two_at_once_agree(root, home):
 def test_our_own_and_other_tars_are_sources(root):
     put_classes(root / "photos", "a", "b")
     first = shard(root / "photos")
-    again = shard(first.path)
+    write_split_tars(first, root / "tars")
+    again = shard(root / "tars", seed=1)
     assert again.counts == first.counts
     assert again.splits["val"].image(1) == first.splits["val"].image(1)
     with tarfile.open(root / "theirs.tar", "w") as tar:

@@ -1,7 +1,8 @@
 """Split packed samples, and gather what a split's file says of the result."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from sweepkit.config.schema import DataConfig
@@ -9,11 +10,17 @@ from sweepkit.data.shards.check import Stated
 from sweepkit.data.shards.images import Picture
 from sweepkit.data.splits.assign import History, plan_splits
 from sweepkit.data.splits.deal import strata_of
+from sweepkit.data.splits.history import carry_over, plan_and_enter, recognise
+from sweepkit.data.splits.record import open_record
 from sweepkit.data.splits.related import Embed, Related
 from sweepkit.data.splits.review import review
 from sweepkit.sample import SPLITS, Sample, classes_of
 
 FEW = 5  # validation samples below which a class's score is mostly chance
+SET_ASIDE = (
+    "These samples were split before, as part of more data, and that left one of their splits "
+    "empty. They were split anew, so earlier models may have seen some of the test samples."
+)
 
 
 def make_split(
@@ -25,7 +32,15 @@ def make_split(
 ) -> dict[str, Any]:
     strata = strata_of(samples)
     related = Related(samples, pictures, stated["keys"], strata, embed)
-    plan = plan_splits(related, strata, stated["splits"], History(), data)
+    given = stated["splits"]
+    with open_record() as record:
+        if set(given) == {"test"}:  # they are only to be scored
+            carried, earlier = {}, recognise(record, samples, pictures) if pictures else {}
+            plan = plan_splits(related, strata, given, History(), data)
+        else:
+            carried = carry_over(record, samples, data)
+            earlier = recognise(record, samples, pictures)
+            plan = plan_and_enter(record, related, strata, given, data)
     indexes = {name: [i for i, each in enumerate(plan.splits) if each == name] for name in SPLITS}
     tally = {
         name: Counter(label for index in members for label in classes_of(samples[index]))
@@ -37,16 +52,29 @@ def make_split(
         if any(_conflict(samples[copies[0]], samples[index]) for index in copies[1:])
     ]
     notes = stated["notes"] + _copy_notes(related.copies, conflicts)
+    found = review(related, plan.splits)
+    found["warnings"] += [SET_ASIDE] * plan.anew
+    # Under the hash that it had, a split from version 1 finds the sweeps that were run on it.
+    for old_hash, old in carried.items():
+        if [_plain(each) for each in old] == [
+            _plain(samples[i] for i in indexes[x]) for x in SPLITS
+        ]:
+            found["hash"] = old_hash
     return {
         "seed": data.seed,
         "counts": {name: len(members) for name, members in indexes.items()},
         "class_counts": {name: dict(sorted(counts.items())) for name, counts in tally.items()},
         "conflicts": conflicts,
         "notes": notes + _class_notes(tally) if indexes["train"] else notes,
-        **review(related, plan.splits),
+        **found,
         **indexes,
         "groups": _group_names(samples, plan.groups),
+        "earlier": earlier if pictures else {},
     }
+
+
+def _plain(samples: Iterable[Sample]) -> list[Sample]:
+    return [replace(sample, group="") for sample in samples]
 
 
 def _group_names(samples: Sequence[Sample], groups: list[list[int]]) -> dict[str, str]:
