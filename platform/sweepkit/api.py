@@ -30,14 +30,22 @@ def _load(config: str | Path, overrides: tuple[str, ...]) -> "Config":
 
 @guest()
 @in_use()
-def shard(config: str | Path, *overrides: str) -> "ShardSet":
-    """Check, split and pack the data. `overrides` are "KEY=VALUE", as on the command line."""
+def shard(config: str | Path, *overrides: str, tars: str | Path | None = None) -> "ShardSet":
+    """Check, split and pack the data. `overrides` are "KEY=VALUE", as on the command line.
+
+    `tars` is a new folder, which gets a copy of each split in tars of its own.
+    """
     loaded = _load(config, overrides)
     from sweepkit.data.shards.build import ensure_shards
     from sweepkit.models.embedding import Embedder
     from sweepkit.task import find_task
 
-    return ensure_shards(loaded.data, find_task(loaded.task).labels, embed=Embedder(loaded.model))
+    shards = ensure_shards(loaded.data, find_task(loaded.task).labels, embed=Embedder(loaded.model))
+    if tars:
+        from sweepkit.data.shards.split_tars import write_split_tars
+
+        write_split_tars(shards, Path(tars).expanduser())
+    return shards
 
 
 @guest()
@@ -101,13 +109,17 @@ def load(model: str | Path) -> "Predictor":
 @guest()
 @in_use()
 def evaluate(
-    model: str | Path, source: str | Path, *overrides: str, split: str | None = None
+    model: str | Path,
+    source: str | Path | Sequence[str | Path],
+    *overrides: str,
+    split: str | None = None,
 ) -> "Evaluation":
-    """Score a model on all of a labelled source, or on one `split` as training would make it."""
+    """Score a model on the labelled samples that it has not seen, or on those of one `split`."""
+    from sweepkit.config.sources import as_source
     from sweepkit.deploy import evaluate, models
 
     with located(model) as path:
-        return evaluate.evaluate(models.open_model(path), str(source), overrides, split)
+        return evaluate.evaluate(models.open_model(path), as_source(source), overrides, split)
 
 
 @guest()
