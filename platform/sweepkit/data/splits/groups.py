@@ -9,6 +9,7 @@ from sweepkit.data.splits.duplicates import NEAR, Pair
 from sweepkit.errors import InputError
 
 PARTS = 5  # the fewest groups of a class that still give about 70, 15 and 15 percent
+BLOCKS = 20  # the fewest, where nothing says that a group has to be so large
 _FEW = 8
 
 

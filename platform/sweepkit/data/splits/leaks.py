@@ -6,6 +6,8 @@ from typing import NamedTuple
 from sweepkit.data.splits.related import Related
 from sweepkit.sample import SPLITS
 
+CERTAIN = _CONTENT, _GROUP = "same content", "same data.group"  # the other reasons are guesses
+
 
 class Leak(NamedTuple):
     position: int
@@ -28,8 +30,8 @@ def _leaks(related: Related, own: list[int], earlier: list[int]) -> Iterator[Lea
     # A row that makes up much of its class is a pattern, which new data will have too.
     patterns = set() if related.thumbnails else related.scene
     contents = {i: each for i, each in enumerate(related.contents) if i not in patterns}
-    yield from _matches(contents, own, earlier, "same content")
-    yield from _matches(dict(enumerate(related.keys)), own, earlier, "same data.group")
+    yield from _matches(contents, own, earlier, _CONTENT)
+    yield from _matches(dict(enumerate(related.keys)), own, earlier, _GROUP)
     for _, index, other in related.near_copies(own, earlier):
         yield Leak(index, other, "nearly the same picture")
     if not related.survey or not (series := related.survey.series):

@@ -8,7 +8,7 @@ _FITTED = 1000  # rows that the principal components are found from
 _COMPARED = 128  # the later components hold more noise than identity
 _CHANCE = 64  # random pairs that a pair is ranked among, for each of its photos
 _LEAF = 2048
-_CROWD = 12
+_CROWD = 12  # the neighbour whose distance is taken for that of unrelated photos
 BLOCK = 4096
 
 
@@ -77,9 +77,10 @@ class Likeness:
         """Pairs [2, P] in one stratum, far closer than either is to its other neighbours."""
         found = [np.empty((2, 0), int)]
         for members in members_of(self.strata):
-            for leaf in self._leaves(members) if len(members) > 1.5 * _CROWD else ():
+            for leaf in self._leaves(members) if len(members) > _CROWD else ():
                 distance = 1 - self.vectors[leaf] @ self.vectors[leaf].T
-                crowd = np.partition(distance, _CROWD)[:, _CROWD]
+                others = min(_CROWD, len(leaf) // 4)
+                crowd = np.partition(distance, others)[:, others].clip(max=1)
                 close = distance < 0.4 * np.minimum(crowd, crowd[:, None]) - 1e-4
                 found.append(leaf[np.stack(np.nonzero(np.triu(close, 1)))])
         return np.concatenate(found, axis=1)

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 
 from sweepkit.data.splits import heads
-from sweepkit.data.splits.leaks import Leak, find_leaks
+from sweepkit.data.splits.leaks import CERTAIN, Leak, find_leaks
 from sweepkit.data.splits.related import Related
 from sweepkit.data.splits.survey import Survey
 from sweepkit.sample import SPLITS, Sample
 
 _NAMED = 3  # files in a warning
 _LISTED = "`sweepkit shard` gives the whole list."
-_MANY_LEAKS = 0.01  # of a split; fewer move its score by less than is printed
+_ADVICE = " For a new split, set data.resplit=true, or another data.seed if sweepkit made this one."
+_MANY_LEAKS = 0.02  # of a split; fewer suspected ones are listed without a warning
 _DRIFT_ERRORS, _DRIFT_LEAST, _DRIFT_RATIO = 3, 0.02, 1.25
 
 type Suspect = dict[str, str]  # file, split, kind ("leak" or "label"), reason, and other
@@ -29,12 +30,12 @@ def review(related: Related, splits: Sequence[str]) -> dict[str, Any]:
         _suspect(samples[index], splits[index], "leak", reason, samples[other].file)
         for index, other, reason in leaks
     ]
-    warnings = list(_leak_warning(samples, leaks, counts, Counter(splits)))
+    warnings = list(_leak_warning(related, leaks, counts, Counter(splits)))
     if survey and "train" in splits:
         doubts = list(_doubts(survey, samples, splits))
         suspects += doubts
         warnings += [*_label_warning(doubts), *_coarse_warning(survey, samples)]
-        warnings += _drift_warning(survey, related.groups)
+        warnings += _drift_warning(survey, related.group_numbers)
     return {
         "leaks": counts,
         "suspects": suspects,
@@ -53,15 +54,19 @@ def _some(names: Sequence[str]) -> str:
 
 
 def _leak_warning(
-    samples: Sequence[Sample], leaks: list[Leak], counts: dict[str, int], sizes: Counter[str]
+    related: Related, leaks: list[Leak], counts: dict[str, int], sizes: Counter[str]
 ) -> Iterator[str]:
-    if any(count > _MANY_LEAKS * sizes[split] for split, count in counts.items()):
+    samples = related.samples
+    many = any(count > _MANY_LEAKS * sizes[split] for split, count in counts.items())
+    if many or any(leak.reason in CERTAIN for leak in leaks):
         shares = [f"{count:,} of {sizes[s]:,} {s}" for s, count in counts.items() if count]
         named = [f"{samples[i].file} ({reason} as {samples[j].file})" for i, j, reason in leaks]
+        group = related.group_numbers
+        mendable = any(group[index] == group[other] for index, other, _ in leaks)
         yield (
             f"The split leaks: {' and '.join(shares)} samples seem to show the same thing as one "
             f"in an earlier split, so the scores may be too good: {_some(named)}. {_LISTED}"
-        )
+        ) + _ADVICE * mendable
 
 
 def _doubts(survey: Survey, samples: Sequence[Sample], splits: Sequence[str]) -> Iterator[Suspect]:
@@ -88,12 +93,9 @@ def _coarse_warning(survey: Survey, samples: Sequence[Sample]) -> Iterator[str]:
         )
 
 
-def _drift_warning(survey: Survey, groups: list[list[int]]) -> Iterator[str]:
+def _drift_warning(survey: Survey, group: np.ndarray) -> Iterator[str]:
     if not survey.labelled or survey.vectors is None:
         return
-    group = np.empty(len(survey.order), int)
-    for number, members in enumerate(groups):
-        group[members] = number
     grouped, ordered, error = heads.drift(survey.vectors, survey.strata, group[survey.order])
     low, high = sorted((grouped, ordered))
     if high - low < max(_DRIFT_LEAST, _DRIFT_ERRORS * error) or 1 - low < _DRIFT_RATIO * (1 - high):

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from sweepkit.data.splits.groups import PARTS, Divisible, joined
+from sweepkit.data.splits.groups import BLOCKS, PARTS, Divisible, joined
 from sweepkit.data.splits.likeness import Likeness, members_of
 from sweepkit.data.splits.names import Names
 
@@ -18,7 +18,6 @@ _HINT, _WEAK, _STRONG = 0.53, 0.56, 0.7
 _SURE = 4.5  # standard errors; some dozens of proposals are tried
 _TRIED = 4000  # pairs that a proposal is judged by
 _REACH = 3  # how many places apart two photos of a run are compared
-_BLOCKS = 20  # an endless run is cut into at least this many parts
 
 
 @dataclass
@@ -46,7 +45,10 @@ def find_series(names: Names, likeness: Likeness) -> Series:
     _join_keys(series, [key for key in names.partitions() if not _crosses(key, links)], likeness)
     if series.keyed:
         links = _run_links(orders, likeness, series.groups)
-    _join_links(series, np.concatenate([links, likeness.lookalikes()], axis=1), likeness)
+    # Where the names put two photos in different sets, their likeness alone does not overrule it.
+    alike = likeness.lookalikes()
+    alike = alike[:, ~np.isin(alike, [at for each in series.keyed for at in each]).all(0)]
+    _join_links(series, np.concatenate([links, alike], axis=1), likeness)
     return series
 
 
@@ -126,8 +128,8 @@ def _join_links(series: Series, pairs: np.ndarray, likeness: Likeness) -> None:
     closest = pairs[:, np.argsort(-likeness.cosine(pairs), kind="stable")]
     series.links = [(first, second) for first, second in closest.T.tolist()]
     for chain in joined(len(groups.strata), ((0.0, *link) for link in series.links)).members():
-        if len(chain) > 1 and groups.fits(chain):
+        if len(chain) > 1 and groups.fits(chain, BLOCKS if series.keyed else PARTS):
             groups.merge(chain)
     for link in series.links:
-        if groups.find(link[0]) != groups.find(link[1]) and groups.fits(link, _BLOCKS):
+        if groups.find(link[0]) != groups.find(link[1]) and groups.fits(link, BLOCKS):
             groups.merge(link)

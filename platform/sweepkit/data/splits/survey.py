@@ -15,13 +15,15 @@ from sweepkit.sample import Sample
 
 FEWEST = 40  # photos below which nothing stands out from chance
 _FEWEST_FOR_NETWORK = 100
+_UNLIKE = 0.4  # a cosine; mirrored and resized copies mostly lie above it, other photos below
 _PROBE, _PROBE_PER_CLASS = 500, 15
 
 
 class Survey:
     """Its positions are in the natural order of the names, whatever split's folder they are in.
 
-    `order` maps them to positions in `samples`. Without `infer`, no series is looked for.
+    `order` maps them to positions in `samples`, and `place` maps back. Without `infer`, no series
+    is looked for.
     """
 
     def __init__(
@@ -37,6 +39,7 @@ class Survey:
             (natural(path), each.fingerprint) for path, each in zip(paths, samples, strict=True)
         ]
         self.order = sorted(range(len(keys)), key=keys.__getitem__)
+        self.place: list[int] = np.argsort(self.order).tolist()
         self._pictures = [pictures[index] for index in self.order]
         self._images = [(samples[i].fingerprint, pictures[i].stored) for i in self.order]
         self.classes, self.strata = np.unique([strata[i] for i in self.order], return_inverse=True)
@@ -58,6 +61,12 @@ class Survey:
         if not self._infer or (vectors := self.vectors) is None:
             return None
         return find_series(self._names, Likeness(vectors, self.strata))
+
+    def differ(self, first: int, second: int) -> bool:
+        """Whether the network tells two positions in `samples` apart."""
+        if self.features is None:
+            return False
+        return bool(self.features[self.place[first]] @ self.features[self.place[second]] < _UNLIKE)
 
     @property
     def vectors(self) -> np.ndarray | None:
