@@ -136,6 +136,6 @@ def test_a_later_format_and_a_damaged_network_are_refused(trained, tmp_path):
     (folder / "model.onnx").write_bytes(b"cut short")
     with pytest.raises(InputError, match="cannot be loaded"):
         api.load(folder)
-    (folder / "model.json").write_text('{"version": 2}')
-    with pytest.raises(InputError, match="format version 2"):
+    (folder / "model.json").write_text('{"version": 3}')
+    with pytest.raises(InputError, match="format version 3"):
         api.load(folder)

@@ -4,18 +4,16 @@ Models and the record of splits store them, so what is hashed here is part of th
 """
 
 import hashlib
-import math
-import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from sweepkit.portable.cells import header_key, spelling
 from sweepkit.sample import Cell, Sample
 
 COPIES = 4  # equal rows that count as copies of one; a row that is commoner is a pattern
-_WORDS = {"true": "1", "false": "0"} | dict.fromkeys(("na", "n/a", "nan", "null", "?", "-"), "")
 
 
 def of_bytes(*parts: bytes | memoryview) -> str:
@@ -34,24 +32,8 @@ def of_jpeg(content: bytes, orientation: int) -> str:
     return of_bytes(b"%d" % turn, memoryview(content)[at:])
 
 
-def spelling(cell: Cell) -> str:
-    """One text for all ways to write a value, as a number or as text. Empty if it is missing."""
-    if cell is None:
-        return ""
-    if isinstance(cell, str):
-        text = " ".join(unicodedata.normalize("NFKC", cell).casefold().split())
-        try:
-            cell = float(text)
-        except ValueError:
-            return _WORDS.get(text, text)
-    if not math.isfinite(cell):
-        return ""
-    # Spreadsheets and other programs round the last digits differently.
-    return str(int(cell)) if cell == int(cell) else f"{cell:.10g}"
-
-
 def heading(name: str) -> str:
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold())) or name
+    return header_key(name) or name
 
 
 def of_rows(rows: Sequence[Mapping[str, Cell]], labels: Sequence[str | None]) -> list[str]:

@@ -7,13 +7,16 @@ from dataclasses import dataclass, replace
 from sweepkit.config import layers
 from sweepkit.config.schema import DataConfig
 from sweepkit.config.values import Keys
+from sweepkit.data.formats.table_rows import ModelTable
 from sweepkit.data.shards.build import ensure_shards
-from sweepkit.data.shards.reader import Split
+from sweepkit.data.shards.reader import ShardSet, Split
 from sweepkit.deploy.models import Opened
 from sweepkit.errors import InputError, suggest
+from sweepkit.portable.columns import Categories
+from sweepkit.portable.numerals import percent_text
 from sweepkit.portable.predictor import Boxed
-from sweepkit.portable.spec import Spec
-from sweepkit.sample import SPLITS, classes_of
+from sweepkit.portable.spec import Arrays, Spec
+from sweepkit.sample import SPLITS, Sample, classes_of
 from sweepkit.system.console import say, tracked
 from sweepkit.system.startup import keep_freed_memory
 from sweepkit.task import Task
@@ -36,17 +39,22 @@ class Evaluation:
 
 def items_of(spec: Spec, split: Split, indices: Sequence[int]) -> Iterator[object]:
     """Some of a split's samples as a predictor's inputs."""
+    inputs = split.shards.manifest.get("table", {}).get("inputs", {})
+    shares = [name for name, written in inputs.items() if written.get("unit") == "%"]
     for index in indices:
         sample = split.samples[index]
         boxes = [item.box for item in sample.objects if spec.windows == "objects"]
-        yield sample.row if spec.columns else Boxed(split.image(index), boxes)
+        # With their signs, since a plain number may be a fraction or a percentage.
+        signed = {x: percent_text(v) for x in shares if isinstance(v := sample.row.get(x), float)}
+        yield sample.row | signed if spec.columns else Boxed(split.image(index), boxes)
 
 
 def evaluate(opened: Opened, source: str, overrides: Sequence[str], name: str | None) -> Evaluation:
     if name not in (None, *SPLITS):
         raise InputError(f"There is no split named {name!r}. {suggest(name or '', SPLITS)}")
     task, predictor = opened.task(), opened.predictor
-    shards = ensure_shards(_data(task, source, overrides, bool(name)), task.labels, whole=not name)
+    data, table = _data(task, source, overrides, bool(name)), None if name else model_table(task)
+    shards = ensure_shards(data, task.labels, whole=not name, model_table=table)
     split, skipped = shards.splits[name or "test"], list(shards.manifest["skipped"])
     if not split.indexes:
         raise InputError(f"{source} has no {name} split.")
@@ -64,6 +72,8 @@ def evaluate(opened: Opened, source: str, overrides: Sequence[str], name: str | 
         raise InputError(f"{skipped[-1]['file']}: {skipped[-1]['reason']}.")
     for each in skipped[-5:]:
         say(f"Skipped {each['file']}: {each['reason']}", "yellow")
+    warnings += _row_warnings(shards, samples, predictions)
+    samples = with_own_classes(task, samples)
     present = {label for sample in samples for label in classes_of(sample)}
     unknown = [] if task.labels == "points" else sorted(present - set(task.classes))
     scores, baselines = (
@@ -76,6 +86,35 @@ def evaluate(opened: Opened, source: str, overrides: Sequence[str], name: str | 
     return Evaluation(
         metric, scores[metric], scores, baselines, len(samples), skipped, unknown, seen, warnings
     )
+
+
+def model_table(task: Task) -> ModelTable | None:
+    """How the model reads a table, if it takes one."""
+    if not (columns := task.spec().columns):
+        return None
+    # Version 1 stored the columns alone.
+    table = task.fitted.get("table") or {"target": None, "inputs": {c["name"]: {} for c in columns}}
+    return {"target": table["target"], "inputs": table["inputs"], "columns": columns}
+
+
+def with_own_classes(task: Task, samples: Sequence[Sample]) -> list[Sample]:
+    """The samples with their classes as the model spells them."""
+    classes = Categories({"values": task.classes})
+    found = {label: classes.matches(label) for label in {each.label for each in samples} if label}
+    own: dict[str | None, str] = {k: v[0] for k, v in found.items() if len(v) == 1 and v != [k]}
+    return [replace(each, label=own[each.label]) if each.label in own else each for each in samples]
+
+
+def _row_warnings(
+    shards: ShardSet, samples: Sequence[Sample], predictions: Sequence[Arrays]
+) -> list[str]:
+    read = shards.manifest.get("table", {}).get("warnings", {})
+    found = [
+        f"{sample.file}: {(read.get(sample.file) or prediction['warnings'][0])[0]}"
+        for sample, prediction in zip(samples, predictions, strict=True)
+        if sample.file in read or "warnings" in prediction
+    ]
+    return [f"{len(found):,} of {len(samples):,} rows have warnings. {x}" for x in found[:1]]
 
 
 def _to_score(
@@ -113,13 +152,11 @@ def _to_score(
 
 
 def _data(task: Task, source: str, overrides: Sequence[str], as_trained: bool) -> DataConfig:
-    """A table's columns are read as they were in training."""
     config = task.config
     data = replace(config.data, source=source, images=None)
     if not as_trained:
-        text = [column["name"] for column in task.spec().columns if "values" in column]
         target = data.target if task.labels == "table" else None
-        data = DataConfig(source=source, target=target, categorical=text)
+        data = DataConfig(source=source, target=target)
     keys, config = Keys(type(config.options)), replace(config, data=data)
     for key, value in map(layers.split_override, overrides):
         if not key.startswith("data.") or key in ("data.size", "data.grey"):

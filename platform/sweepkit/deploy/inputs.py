@@ -12,14 +12,14 @@ from sweepkit.data.formats import find_images, grid, sheets
 from sweepkit.data.formats.entry import Entry
 from sweepkit.data.formats.registry import read_source
 from sweepkit.data.formats.source import NO_IMAGE, Source
-from sweepkit.data.formats.table import read_rows
 from sweepkit.data.shards.images import inspect
 from sweepkit.data.shards.labels import upright
 from sweepkit.errors import InputError
+from sweepkit.portable.grid import BadTable, Table, model_rows
 from sweepkit.portable.images import SUFFIXES
 from sweepkit.portable.predictor import Boxed, Predictor
-from sweepkit.portable.spec import Spec
-from sweepkit.sample import Box, Cell, LabelKind, Object
+from sweepkit.portable.tables import BadRow
+from sweepkit.sample import Box, LabelKind, Object
 
 LABEL_FILES = (".xml", ".json")
 
@@ -27,7 +27,7 @@ LABEL_FILES = (".xml", ".json")
 @dataclass(frozen=True)
 class Input:
     name: str
-    content: Path | dict[str, Cell] | None = None
+    content: Path | dict[str, str] | None = None
     boxes: Sequence[Box | None] = ()
     error: str | None = None  # why there is nothing to predict on
 
@@ -43,7 +43,7 @@ def gather(predictor: Predictor, paths: Sequence[Path], images: Path | None = No
         if not path.exists():
             found.append(Input(str(path), error="no such file or folder"))
         elif predictor.spec.columns:
-            found += _rows(predictor.spec, path)
+            found += _rows(predictor.reader.names, path)
         elif path.is_dir():
             files = [Input(str(file), file) for file in find_images(path)]
             found += files or [Input(str(path), error="no images in this folder")]
@@ -57,18 +57,21 @@ def gather(predictor: Predictor, paths: Sequence[Path], images: Path | None = No
     return found
 
 
-def _rows(spec: Spec, path: Path) -> list[Input]:
+def _rows(names: list[str], path: Path) -> list[Input]:
+    """The rows as the file has them. What their cells mean is the predictor's to say."""
     try:
         if path.is_dir() or path.suffix.lower() in SUFFIXES:
             raise InputError("this model takes a table: a CSV, TSV, xlsx or Parquet file")
-        rows = read_rows(path, [column["name"] for column in spec.columns if "values" in column])
-        if not rows:
-            raise InputError("the table has no rows")
-        if absent := [c["name"] for c in spec.columns if c["name"] not in rows[0][1]]:
-            raise InputError(f"the table lacks these columns of the model: {', '.join(absent)}")
-    except InputError as error:
+        found = grid.read_grid(path, wanted=names)
+        rows = model_rows(Table(found.names, found.rows, found.has_header, found.faults), names)
+    except (InputError, BadTable) as error:
         return [Input(str(path), error=str(error))]
-    return [Input(f"{path}:{line}", row) for line, row in rows]
+    return [
+        Input(f"{path}:{line}", error=str(row))
+        if isinstance(row, BadRow)
+        else Input(f"{path}:{line}", row)
+        for line, row in rows
+    ]
 
 
 def _listed(predictor: Predictor, path: Path, images: Path | None) -> Iterator[Input]:

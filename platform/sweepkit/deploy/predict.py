@@ -37,7 +37,7 @@ def predict(
     if pictures and predictor.spec.columns:
         raise InputError("--pictures: this model takes the rows of a table, which has no images.")
     keep_freed_memory()
-    failed = 0
+    failed, warned = 0, list[str]()
 
     def lines() -> Iterator[Answer]:
         nonlocal failed
@@ -50,12 +50,16 @@ def predict(
                 say(f"{each.name}: {found[0]['error']}", "yellow")
             elif pictures and isinstance(each.content, Path):
                 _draw(each.content, found, pictures)
+            if "warnings" in found[0]:
+                warned.append(f"{each.name}: {found[0]['warnings'][0]}")
             yield from ({"input": each.name, **answer} for answer in found)
 
     with _opened(output) as file:
         WRITERS[form](lines(), file)
         if output and failed == len(inputs) and output.exists() and output.stat().st_size:
             raise InputError(f"No input could be used, so {output} stays as it was.")
+    if warned:
+        say(f"{len(warned):,} of {len(inputs):,} inputs have warnings. {warned[0]}", "yellow")
     return failed
 
 
@@ -110,7 +114,8 @@ def _json_lines(lines: Iterable[Answer], file: IO[str]) -> None:
 def _table(lines: Iterable[Answer], file: IO[str]) -> None:
     """A row per answer, or per box."""
     rows = [row for line in lines for row in _flat(line)]
-    names = sorted({name: 0 for row in rows for name in row}, key=lambda name: name == "error")
+    last = {"warnings": 1, "error": 2}
+    names = sorted({name: 0 for row in rows for name in row}, key=lambda name: last.get(name, 0))
     writer = csv.writer(file)
     writer.writerow(names)
     writer.writerows([_as_text(row.get(name)) for name in names] for row in rows)
@@ -125,6 +130,8 @@ def _flat(line: Answer) -> list[dict[str, Any]]:
             dict(zip(names, row, strict=False)) for row in rows or [(line["input"], *[None] * 6)]
         ]
     row = {name: value for name, value in line.items() if name not in ("box", "points")}
+    if "warnings" in row:
+        row["warnings"] = "; ".join(row["warnings"])
     row |= dict(zip(("xmin", "ymin", "xmax", "ymax"), line.get("box") or (), strict=False))
     for index, (x, y) in enumerate(line.get("points", ())):
         row |= {f"x{index}": x, f"y{index}": y}

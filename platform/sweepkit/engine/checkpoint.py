@@ -13,7 +13,7 @@ from sweepkit.errors import StorageError, SweepkitError
 from sweepkit.system import storage
 from sweepkit.task import Tensors
 
-VERSION = 1
+VERSION = 2  # since 1, a table's model has its columns' conventions, and holds 5% as 0.05
 
 
 class Damaged(SweepkitError):
@@ -37,7 +37,8 @@ def load(path: Path) -> tuple[Tensors, dict[str, Any]]:
         with safe_open(path, "pt") as file:
             header = file.metadata() or {}
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        storage.check_version(path, int(header["sweepkit"]), VERSION)
+        if (version := int(header["sweepkit"])) != 1:
+            storage.check_version(path, version, VERSION)
         if _checksum(tensors, header["facts"]) == header["checksum"]:
             return tensors, json.loads(header["facts"])
     except (SafetensorError, KeyError, ValueError):

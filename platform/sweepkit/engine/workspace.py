@@ -56,6 +56,8 @@ class Workspace:
         kind, train = find_task(config.task), self.shards.splits["train"]
         key = (config.task, asdict(config.options))
         fitted = self._keep("fitted", key, lambda: kind.fit(config, train.samples))
+        if table := self.shards.manifest.get("table"):
+            fitted = fitted | {"table": table}  # how its files wrote each column
         return kind(config, self.shards.classes, fitted)
 
     def examples(self, task: Task, split: str | Split) -> Examples:

@@ -10,7 +10,7 @@ import numpy as np
 from .predictor import Predictor
 from .spec import Arrays, Spec
 
-VERSION = 1
+VERSION = 2  # since 1, a table's columns have their conventions, and hold 5% as 0.05
 METADATA, NETWORK = "model.json", "model.onnx"
 
 
@@ -25,9 +25,9 @@ def read_metadata(folder: Path) -> dict[str, Any]:
         version = metadata["version"]
     except (OSError, ValueError, KeyError, TypeError):
         raise BadExport(f"{path} is missing or damaged.") from None
-    if version != VERSION:
+    if version not in (1, VERSION):
         raise BadExport(
-            f"{path} has format version {version}, and this code reads version {VERSION}. "
+            f"{path} has format version {version}, and this code reads up to {VERSION}. "
             "Upgrade sweepkit, or use the predictor in that folder."
         )
     return metadata

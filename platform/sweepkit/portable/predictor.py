@@ -3,7 +3,7 @@
 import io
 import itertools
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +17,7 @@ from .images import MAX_PIXELS, BadImage, as_seen, box_windows, crop_windows, op
 from .outputs import answers, merge
 from .proposals import propose
 from .spec import Arrays, Spec
-from .tables import BadRow, encode
+from .tables import BadRow, RowReader, features
 
 Answer = dict[str, Any]
 Boxes = Sequence[Sequence[float] | None]
@@ -51,6 +51,7 @@ class Predictor:
         self.spec, self.network = spec, network
         self.batch = scale * min(64, max(1, PIXELS_AT_ONCE // int(np.prod(spec.size))))
         self.max_pixels = MAX_PIXELS
+        self.reader = RowReader(spec.columns)
 
     def predict(self, item: Any) -> Answer:
         """The answer for one image or row. A bad one raises a ValueError that says why."""
@@ -68,17 +69,16 @@ class Predictor:
     def prediction(self, item: Any) -> Arrays:
         """All that the model says of one input, as a task scores it."""
         if self.spec.columns:
-            return self._rows([item])[0]
+            if isinstance(found := self._rows([item])[0], str):
+                raise BadRow(found)
+            return found
         return self._images([self._prepare(item)])[0]
 
     def predictions(self, items: Iterable[Any]) -> Iterator[Arrays | str]:
         """For each input in turn, its `prediction` or the reason why it has none."""
         if self.spec.columns:
             for rows in _batches(items, ROWS_AT_ONCE):
-                try:
-                    yield from self._rows(rows)
-                except BadRow:
-                    yield from (_attempt(self.prediction, row) for row in rows)
+                yield from self._rows(rows)
             return
         workers = min(16, os.cpu_count() or 1)
         many_windows = self.spec.tile or self.spec.windows == "proposals"
@@ -93,11 +93,13 @@ class Predictor:
                 done = iter(self._images([each for each in prepared if not isinstance(each, str)]))
                 yield from (each if isinstance(each, str) else next(done) for each in prepared)
 
-    def _rows(self, rows: Sequence[Any]) -> list[Arrays]:
-        if not all(isinstance(row, Mapping) for row in rows):
-            raise BadRow("this model takes rows: objects with a value for each column")
-        outputs = self.network(encode(self.spec.columns, rows))
-        return [{k: v[at : at + 1] for k, v in outputs.items()} for at in range(len(rows))]
+    def _rows(self, rows: Sequence[Any]) -> list[Arrays | str]:
+        reading = self.reader.read(rows)
+        outputs = self.network(features(self.spec.columns, reading.cells))
+        found = [{k: v[at : at + 1] for k, v in outputs.items()} for at in range(len(rows))]
+        for at, texts in reading.warnings.items():
+            found[at]["warnings"] = np.array([texts])
+        return [reading.errors.get(at, each) for at, each in enumerate(found)]
 
     def _prepare(self, item: Any) -> _Prepared:
         source, boxes = item if isinstance(item, Boxed) else (item, ())

@@ -33,7 +33,7 @@ def respond(predictor: Predictor, body: bytes, boxes: Sequence[str] = ()) -> tup
 
 def _rows(predictor: Predictor, body: bytes) -> Any:
     try:
-        rows = json.loads(body)
+        rows = json.loads(body, object_pairs_hook=_object)
     except (ValueError, RecursionError):
         raise BadRow("send JSON: an object with a value for each column, or a list") from None
     if not isinstance(rows, list):
@@ -41,10 +41,20 @@ def _rows(predictor: Predictor, body: bytes) -> Any:
     if len(rows) > MAX_ROWS:
         raise BadRow(f"send at most {MAX_ROWS:,} rows at a time")
     answers = list(predictor.predict_many(rows))
-    for number, answer in enumerate(answers, 1):
-        if "error" in answer:
+    usable = any("error" not in answer for answer in answers)
+    for number, (row, answer) in enumerate(zip(rows, answers, strict=True), 1):
+        if not (usable and isinstance(row, dict | BadRow)):
             raise BadRow(f"row {number}: {answer['error']}")
     return answers
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any] | BadRow:
+    """JSON allows a name twice, and Python would silently keep the last value."""
+    row = dict(pairs)
+    for name, value in pairs if len(row) < len(pairs) else ():
+        if row[name] != value:
+            return BadRow(f"the row has two values for the column {name!r}")
+    return row
 
 
 def _boxes(texts: Sequence[str]) -> list[list[float]]:

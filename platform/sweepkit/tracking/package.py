@@ -58,8 +58,7 @@ def _signature(columns: Sequence[str], fields: Sequence[str]) -> Any:
     from mlflow.types.schema import AnyType, Array, ColSpec, DataType, Schema
 
     text, number = DataType.string, DataType.double
-    # MLflow refuses whole numbers and gaps in a column of doubles, so the predictor checks rows.
-    inputs = [ColSpec(AnyType(), name) for name in columns] or [ColSpec(DataType.binary, "image")]
+    inputs = [ColSpec(DataType.binary, "image")]
     if "points" in fields:
         inputs.append(ColSpec(AnyType(), "box", required=False))
     known: dict[str, Any] = {"label": text, "score": number, "labels": Array(text)}
@@ -68,5 +67,10 @@ def _signature(columns: Sequence[str], fields: Sequence[str]) -> Any:
         "boxes": Array(Array(number)),
         "points": Array(Array(number)),
     }
-    outputs = [ColSpec(known.get(name, AnyType()), name) for name in fields]
-    return ModelSignature(Schema(list(inputs)), Schema(list(outputs)))
+    outputs = [ColSpec(known.get(name, AnyType()), name) for name in fields if name != "warnings"]
+    if not columns:
+        return ModelSignature(Schema(list(inputs)), Schema(list(outputs)))
+    outputs.append(ColSpec(Array(text), "warnings", required=False))
+    outputs.append(ColSpec(text, "error", required=False))
+    # Given the inputs, MLflow would drop a column whose name has other capitals.
+    return ModelSignature(outputs=Schema(list(outputs)))

@@ -2,10 +2,10 @@ import csv
 import io
 import random
 
+import openpyxl
 import pandas as pd
 import pytest
 
-from sweepkit.data.formats.table import read_rows
 from sweepkit.errors import InputError
 
 from .files import put, read, shard, skipped
@@ -71,12 +71,61 @@ def test_any_table_survives_being_written(root, seed):
         writer.writerow(
             str(v).replace(".", mark) if isinstance(v, float) else v for v in row.values()
         )
-    assert [row for _, row in read_rows(put(root / "t.csv", text.getvalue()))] == truth
+    found = rows(put(root / "t.csv", text.getvalue()))
+    assert [row | {"y": label} for row, label in found] == truth
 
 
-def test_rows_for_prediction_keep_their_lines_and_named_text(root):
-    path = put(root / "t.csv", "Title\n\nzip,n\n10,1\n\n20.0,2\n")
-    assert read_rows(path, ["zip"]) == [(4, {"zip": "10", "n": 1}), (6, {"zip": "20.0", "n": 2})]
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        ("Paris|paris|Paris|PARIS|Lyon", "Paris|Paris|Paris|Paris|Lyon"),
+        ("New York|New\u00a0York|New York|new  york", "New York|New York|New York|New York"),
+        ("Zürich|Zu\u0308rich|Zurich", "Zürich|Zürich|Zurich"),
+        ("true|TRUE|true|1|no|No|no|0.0", "true|true|true|true|no|no|no|no"),
+        ("Y|y|Y|N", "Y|Y|Y|N"),
+        ("NY|ny|NY|Co|CO|aa|Aa|a|A", "NY|NY|NY|Co|CO|aa|Aa|a|A"),
+        ("01234|1234|1234.0|1234|20000", "01234|01234|01234|01234|20000"),
+        ("01|001|1", "01|001|1"),
+        ("1.1|1.10|beta|m²|m2", "1.1|1.10|beta|m²|m2"),
+        ("2024-02-13|13/02/2024|2024-02-13|2024-02-13 00:00:00", "|".join(["2024-02-13"] * 4)),
+        ("NA|EU|None|f|t|n", "NA|EU|None|f|t|n"),
+    ],
+)
+def test_spellings_of_one_value_are_one_value_in_inputs_and_target(root, cells, values):
+    text = "".join(f"{at},{cell},{cell}\n" for at, cell in enumerate(cells.split("|")))
+    found = rows(put(root / "t.csv", f"n,x,y\n{text}"))
+    assert [row["x"] for row, _ in found] == values.split("|")
+    if "m²" not in values:  # the names of classes are also compared in Unicode's loosest form
+        assert [label for _, label in found] == values.split("|")
+
+
+def test_percentages_are_fractions_in_any_file_and_the_shards_keep_the_conventions(root):
+    path = put(root / "t.csv", "p;cost;y\n52,3%;1.200,5 €;a\n7 %;NA;b\n0,25;3 €;a\n80;1.300;b\n")
+    wanted = [(0.523, 1200.5), (0.07, None), (0.25, 3), (0.8, 1300)]
+    assert [tuple(row.values()) for row, _ in rows(path)] == wanted
+    assert shard(path, "table", True).manifest["table"] == {
+        "target": "y",
+        "inputs": {
+            "p": {"decimal": ",", "unit": "%"},
+            "cost": {"decimal": ",", "thousands": ".", "unit": "€", "missing": ["na"]},
+        },
+    }
+    book = openpyxl.Workbook()
+    for row in (("p", "zip", "kg", "y"), (0.523, 1234, 1.234, "a"), (0.07, 75001, "2,5", "b")):
+        book.active.append(row)
+    for line in (2, 3):
+        book.active[f"A{line}"].number_format, book.active[f"B{line}"].number_format = "0%", "00000"
+    book.save(root / "t.xlsx")
+    assert [tuple(row.values()) for row, _ in rows(root / "t.xlsx")] == [
+        (0.523, "01234", 1.234),
+        (0.07, "75001", 2.5),
+    ]
+
+
+def test_several_files_are_read_as_one_table(root):
+    put(root / "train.csv", "zip,Size,city,y\n01234,1.5,Paris,yes\n75001,2.5,Paris,no\n")
+    put(root / "test.csv", "CITY;size;ZIP;Y\nparis;1.234;1234;TRUE\n")
+    assert rows(root)[2] == ({"zip": "01234", "Size": 1.234, "city": "Paris"}, "yes")
 
 
 def test_a_table_without_a_header_loses_no_row(root):
@@ -111,6 +160,9 @@ def test_columns_that_are_no_inputs(root):
         ("a,y\n1.5,p\n2.5,q\n3.o,p\n4.5,q\n", {}, "line 4, column 'a': '3.o' is not a number"),
         ("a,b,y\n1,2,p\n1,2,3,q\n3,4,q\n", {}, "line 3 has 4 values"),
         ('a,b,y\n1,2,p\n1,"2,q\n3,4,q\n5,6,p\n', {}, "line 3: a quote is opened"),
+        ("a;y\n1.200;p\n950;q\n", {}, "line 2, column 'a': the dot in '1.200'"),
+        ("a,y\n$5,p\n6,q\n7 €,q\n", {}, r"line 4, column 'a': '7 €' follows numbers in \$"),
+        ("1,2,p\n3,q\n4,5,q\n", {}, "line 2 has 2 values"),
         ("a,a,y\n1,2,p\n", {}, "2 columns named 'a'"),
         ("label,a\np,1\nq,2\n", {}, "data.target=label"),
         (CLEAN, {"target": "lable"}, "Did you mean label"),

@@ -1,117 +1,172 @@
-"""A grid's text as numbers, however the user's language writes them."""
+"""A column of training files as numbers or categories, and the conventions that it follows."""
 
+import itertools
 import math
-import re
-import unicodedata
-from collections.abc import Collection, Iterable
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from sweepkit.errors import InputError
+from sweepkit.portable.cells import EMPTY, INFINITE, MISSING, fold, is_padded, tidy
+from sweepkit.portable.cells import plain_number as class_name
+from sweepkit.portable.columns import Numbers, Remark
+from sweepkit.portable.numerals import Numeral, Stored, decimal_marks, hundredth, parse
 from sweepkit.sample import Cell
 
+from .categories import spelling_notes, usual_spellings
 from .grid import Grid
 
-MISSING = frozenset("na n/a nan null none nil ? - -- . #n/a #div/0! <na> inf -inf".split()) | {""}  # noqa: SIM905
-_TAIL = r"([eE][-+]?\d+)?"
-# By decimal mark: a number with or without marks between its thousands.
-_WRITTEN = {
-    ".": re.compile(r"[-+]?((\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?|\.\d+)" + _TAIL, re.ASCII),
-    ",": re.compile(r"[-+]?((\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?|,\d+)" + _TAIL, re.ASCII),
-}
-_DECORATION = re.compile(r"[$€£¥%]|(?<=\d)[\s'’](?=\d{3})")  # noqa: RUF001
-_ACCOUNTING = re.compile(r"^(?:\(([\d.,]+)\)|([\d.,]+)-)$")  # ways to write a negative number
-_CODE = re.compile(r"0\d+")
+__all__ = ["Column", "class_name", "numbers", "typed"]
 
 
-def class_name(text: str) -> str:
-    """A class as typed, except that a spreadsheet's 1.0 is 1."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", text)
+class Column(NamedTuple):
+    cells: list[Cell]  # of each file in turn
+    conventions: dict[str, Any]  # as `portable.columns` describes them
+    notes: list[str]
 
 
-def _bare(text: str) -> str:
-    if text.isascii() and text.replace(".", "").isdigit():
-        return text
-    text = unicodedata.normalize("NFKC", text).replace("\N{MINUS SIGN}", "-")
-    return _ACCOUNTING.sub(r"-\1\2", _DECORATION.sub("", text).strip())
+class _Part:
+    """A column in one file."""
 
+    def __init__(self, grid: Grid, index: int, as_text: bool = False) -> None:
+        self.grid, self.index = grid, index
+        self.cells = grid.column(index)
+        self.numerals: dict[str, Numeral] = {}
+        self.words: set[str] = set()
+        for text in () if as_text else set(self.cells):
+            if numeral := _numeral(text):
+                self.numerals[text] = numeral
+            else:
+                self.words.add(text)
+        self.odd = {text for text in self.words if fold(text) not in MISSING | INFINITE}
 
-def _marks(values: Iterable[str]) -> set[str]:
-    """The decimal marks that some value can only be read with."""
-    found = set()
-    for value in values:
-        fitting = [mark for mark, rule in _WRITTEN.items() if rule.fullmatch(value)]
-        if len(fitting) == 1:
-            found.add(fitting[0])
-    return found
+    def refusal(self, texts: Any, problem: str) -> InputError:
+        """Names the first cell that is one of `texts`."""
+        line, cell = next((at, r[self.index]) for at, r in self.grid.rows if r[self.index] in texts)
+        return InputError(f"{self.grid.where(line, self.index)}: {problem.format(f'{cell!r:.40}')}")
 
+    def settle(self, elsewhere: set[str]) -> None:
+        """Give 1,234 one of its two meanings. `elsewhere` are the decimal marks of other files."""
+        unsure = {text: each for text, each in self.numerals.items() if each.grouped is not None}
+        mark = self._decimal_mark(unsure, elsewhere) if unsure else ""
+        for text, each in unsure.items():
+            assert each.grouped is not None
+            as_thousands = Numeral(each.grouped, "", each.decimal, each.unit)
+            self.numerals[text] = (
+                each._replace(grouped=None) if each.decimal == mark else as_thousands
+            )
 
-def _decimal_mark(grid: Grid, index: int, values: Collection[str]) -> str:
-    """1,234 can be either: the column tells, or else the table, or else its separator."""
-    if not any("," in value or "." in value for value in values):
+    def _decimal_mark(self, unsure: dict[str, Numeral], elsewhere: set[str]) -> str:
+        """The column tells, or else its table, or the other files, or the separator."""
+        top = (cell for _, row in self.grid.rows[:500] for cell in row)
+        marks = decimal_marks(self.numerals.values()) or decimal_marks(map(_numeral, top))
+        if len(marks := marks or elsewhere) == 1:
+            return min(marks)
+        doubtful = {text for text, each in unsure.items() if each.decimal == ","}
+        name = "comma"
+        # Where semicolons separate, 950 beside 1.200 is likely to be less.
+        if not (doubtful or marks) and self.grid.delimiter == ";" and self.numerals.keys() - unsure:
+            doubtful, name = set(unsure), "dot"
+        if doubtful and (marks or self.grid.delimiter != ","):
+            fix = "Write the column's numbers as in 1234.5."
+            raise self.refusal(
+                doubtful, f"the {name} in {{}} may mark decimals or thousands. {fix}"
+            )
         return "."
-    marks = _marks(values) or _marks(_bare(cell) for _, row in grid.rows[:500] for cell in row)
-    if len(marks) == 1:
-        return marks.pop()
-    unsure = [value for value in values if "," in value and not _marks([value])]
-    unsure = [value for value in unsure if _WRITTEN[","].fullmatch(value)]
-    if not unsure or (grid.delimiter == "," and not marks):
-        return "."
-    line, cell = next((at, row[index]) for at, row in grid.rows if _bare(row[index]) in unsure)
-    raise InputError(
-        f"{grid.where(line, index)}: the comma in {cell!r} may mark decimals or thousands. "
-        "Write the column's numbers as in 1234.5."
-    )
 
 
-def _parsed(grid: Grid, index: int) -> tuple[dict[str, float | None], set[str]]:
-    """The value of each distinct text in a column, and the texts that are no numbers."""
-    texts = {text: _bare(text) for text in set(grid.column(index))}
-    values: dict[str, float | None] = {text: None for text in texts if text.lower() in MISSING}
-    mark = _decimal_mark(grid, index, set(texts.values()))
-    other = "," if mark == "." else "."
-    for text, bare in texts.items():
-        if use := next((each for each in (mark, other) if _WRITTEN[each].fullmatch(bare)), None):
-            value = float(bare.replace("," if use == "." else ".", "").replace(",", "."))
-            values[text] = value if math.isfinite(value) else None
-    return values, texts.keys() - values.keys()
-
-
-def _refuse(grid: Grid, index: int, odd: set[str], fix: str) -> InputError:
-    line, cell = next((line, row[index]) for line, row in grid.rows if row[index] in odd)
-    return InputError(f"{grid.where(line, index)}: {cell!r:.40} is not a number. {fix}")
+def _numeral(text: str) -> Numeral | None:
+    stored = isinstance(text, Stored)
+    return parse(text, stored) or parse(tidy(text), stored)
 
 
 def numbers(grid: Grid, index: int) -> list[float | None]:
     """A column that must hold numbers. None is a missing one."""
-    values, odd = _parsed(grid, index)
-    if odd:
-        raise _refuse(grid, index, odd, "Correct it, or leave the cell empty.")
-    return [values[text] for text in grid.column(index)]
+    part = _Part(grid, index)
+    if part.odd:
+        raise part.refusal(part.odd, "{} is not a number. Correct it, or leave the cell empty.")
+    part.settle(set())
+    values = {text: x.value for text, x in part.numerals.items() if math.isfinite(x.value)}
+    return list(map(values.get, part.cells))
 
 
-def loosely(grid: Grid, index: int) -> list[Cell]:
-    """Each cell as a number if it is one, so that an odd cell concerns its own row alone."""
-    values, _ = _parsed(grid, index)
-    return [values.get(text, text) for text in grid.column(index)]
+def typed(places: Sequence[tuple[Grid, int]], as_text: bool = False) -> Column:
+    """One column, which several files may share: numbers if that is what it holds, else text."""
+    parts = [_Part(grid, index, as_text) for grid, index in places]
+    name = places[0][0].names[places[0][1]]
+    if not as_text and _are_numbers(parts, name):
+        return _measurements(parts)
+    cells = [cell for part in parts for cell in part.cells]
+    usual = usual_spellings(
+        Counter({k: n for k, n in Counter(cells).items() if fold(k) not in EMPTY})
+    )
+    return Column(list(map(usual.get, cells)), {}, spelling_notes(name, usual))
 
 
-def typed(grid: Grid, index: int, as_text: bool = False) -> list[Cell]:
-    """A column of numbers if that is what it holds, and otherwise of text."""
-    column = grid.column(index)
-    if not as_text:
-        values, odd = _parsed(grid, index)
+def _are_numbers(parts: list[_Part], name: str) -> bool:
+    texts = [text for part in parts for text in part.numerals]
+    if not (odd := set().union(*(part.odd for part in parts))):
         # Leading zeros mark a code, such as a postcode, unless decimals show it to be a measure.
-        coded = any(map(_CODE.fullmatch, values)) and all(
-            text.isdigit() or value is None for text, value in values.items()
-        )
-        if not odd and not coded:
-            return [values[text] for text in column]
-        # A slip in a column of measurements must not turn each of them into a category.
-        found = {value for value in values.values() if value is not None}
-        measured = len(found) > (2 if any(value % 1 for value in found) else 10)
-        few = len(odd) <= 2 or sum(text in odd for text in column) <= len(column) / 20
-        if odd and measured and few:
-            fix = (
-                f"Correct it, or set data.categorical=[{grid.names[index]}] if the column is text."
+        return not (any(map(is_padded, texts)) and all(class_name(x).isdigit() for x in texts))
+    # A slip in a column of measurements must not turn each of them into a category.
+    found = {each.value for part in parts for each in part.numerals.values()}
+    if len(found) > (2 if any(value % 1 for value in found) else 10):
+        cells = [cell for part in parts for cell in part.cells]
+        if len(odd) <= 2 or sum(cell in odd for cell in cells) <= len(cells) / 20:
+            fix = f"Correct it, or set data.categorical=[{name}] if the column is text."
+            fix = fix.replace("{", "{{").replace("}", "}}")
+            raise next(part for part in parts if part.odd).refusal(
+                odd, f"{{}} is not a number. {fix}"
             )
-            raise _refuse(grid, index, odd, fix)
-    return [text or None for text in column]
+    return False
+
+
+def _measurements(parts: list[_Part]) -> Column:
+    marks = set().union(*(decimal_marks(part.numerals.values()) for part in parts))
+    for part in parts:
+        part.settle(marks)
+    forms = {each[1:4] for part in parts for each in part.numerals.values()}
+    decimal, thousands, units = ({form[at] for form in forms} - {""} for at in range(3))
+    if len(units) > 1:
+        raise _mixed_units(parts)
+    unit = min(units, default="")
+    tables = [{text: each.value for text, each in part.numerals.items()} for part in parts]
+    if unit == "%":
+        unit, tables = _percentages(parts)
+    cells: list[Cell] = []
+    for part, values in zip(parts, tables, strict=True):
+        cells += map({k: v for k, v in values.items() if math.isfinite(v)}.get, part.cells)
+    conventions = {
+        "decimal": "".join(sorted(decimal)),
+        "thousands": "".join(sorted(thousands)),
+        "unit": unit,
+        "missing": sorted({fold(word) for part in parts for word in part.words} - {""}),
+    }
+    return Column(cells, {key: value for key, value in conventions.items() if value}, [])
+
+
+def _percentages(parts: list[_Part]) -> tuple[str, list[dict[str, float]]]:
+    """The unit of most cells, and the values in it. The others are read as a model would."""
+    found = [part.numerals[cell] for part in parts for cell in part.cells if cell in part.numerals]
+    unit = "%" if 2 * sum(each.unit == "%" for each in found) >= len(found) else ""
+    usual = [hundredth(each.value) if unit else each.value for each in found if each.unit == unit]
+    reader = Numbers({"unit": unit, "low": min(usual), "high": max(usual)})
+
+    def value(numeral: Numeral) -> float:
+        read = reader.value(numeral)
+        return read.value if isinstance(read, Remark) else read
+
+    return unit, [{text: value(each) for text, each in part.numerals.items()} for part in parts]
+
+
+def _mixed_units(parts: list[_Part]) -> InputError:
+    units = (
+        (part, cell, part.numerals[cell].unit)
+        for part in parts
+        for cell in part.cells
+        if cell in part.numerals and part.numerals[cell].unit
+    )
+    (_, _, first), (part, cell, _) = next(
+        pair for pair in itertools.pairwise(units) if pair[0][2] != pair[1][2]
+    )
+    return part.refusal({cell}, f"{{}} follows numbers in {first}. Convert them to one unit.")

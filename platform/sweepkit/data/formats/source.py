@@ -6,7 +6,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 from sweepkit.config.schema import DataConfig
@@ -15,6 +15,9 @@ from sweepkit.sample import LabelKind
 
 from .entry import Blob, Entry, split_named, split_of
 from .tree import PICTURES, plain, stamp, suffix, walk
+
+if TYPE_CHECKING:
+    from .table_rows import ModelTable, TableFile
 
 NO_IMAGE = "no image was found for this label"
 _IMAGE_FOLDER = re.compile(r"(jpeg)?(images?|imgs?|photos?|pictures?|pics|frames)", re.IGNORECASE)
@@ -34,9 +37,18 @@ def existing(key: str, value: str | None) -> Path:
 class Source:
     """`data.source`, as formats see it. It remembers what was looked at, to notice changes."""
 
-    def __init__(self, data: DataConfig, labels: LabelKind, whole: bool = False) -> None:
+    def __init__(
+        self,
+        data: DataConfig,
+        labels: LabelKind,
+        whole: bool = False,
+        model_table: "ModelTable | None" = None,
+    ) -> None:
         self.data, self.labels = data, labels
         self.whole = whole  # the samples are to be scored, not learnt from
+        self.model_table = model_table  # how the model that is to score a table reads it
+        self.tables: list[TableFile] = []
+        self.doubtful: list[tuple[Entry, list[str]]] = []  # rows, and that model's warnings
         self.path = existing("data.source", data.source)
         self.is_file = not self.path.is_dir()
         self.root = self.path.parent if self.is_file else self.path

@@ -2,32 +2,20 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from sweepkit.errors import InputError, suggest
-from sweepkit.sample import Cell
+from sweepkit.portable.cells import EMPTY, MISSING, fold, header_key
 
 from .base import Format
-from .cells import MISSING, class_name, loosely, typed
+from .cells import class_name
 from .entry import Entry, split_named, split_of
 from .grid import SUFFIXES, Grid, key, read_grid
 from .source import Source
+from .table_rows import Conventions, ModelTable, TableFile, fill_rows, model_rows, places
 
 _ROW_NAME = re.compile(r"(id|index|idx|row|rowid|no|nr|unnamed\d+)")
-
-
-def read_rows(path: Path, text_columns: Collection[str] = ()) -> list[tuple[int, dict[str, Cell]]]:
-    """The line number and cells of every row. The `text_columns` stay text, as typed."""
-    grid = read_grid(path)
-    columns = [
-        typed(grid, at, True) if name in text_columns else loosely(grid, at)
-        for at, name in enumerate(grid.names)
-    ]
-    return [
-        (line, dict(zip(grid.names, cells, strict=True)))
-        for (line, _), *cells in zip(grid.rows, *columns, strict=True)
-    ]
 
 
 def find(source: Source) -> list[Path]:
@@ -35,50 +23,96 @@ def find(source: Source) -> list[Path]:
 
 
 def read(source: Source, files: list[Path]) -> Iterator[Entry]:
-    grids = _by_split(source, files)
+    """Unless a model says how to read their cells, the entries get them from `finish`."""
+    model = source.model_table
+    grids = _by_split(source, files, [each["name"] for each in model["columns"]] if model else ())
     first = grids.get("train") or next(iter(grids.values()))
-    target = _target(source, first)
-    for split, grid in list(grids.items()):
-        if target not in grid.names:  # as in a competition's test file
-            source.notes.append(f"{source.name(grid.path)} has no column {target!r}: left out.")
-            del grids[split]
+    target = _model_target(source, first, model) if model else _target(source, first)
     group = _known(first, "data.group", [source.data.group] if source.data.group else [])
-    text = _known(first, "data.categorical", source.data.categorical)
-    inputs = _inputs(
-        source, first, {target, *group, *_known(first, "data.ignore", source.data.ignore)}
-    )
-    for grid in grids.values():
-        if absent := [name for name in (*inputs, *group) if name not in grid.names]:
-            raise InputError(f"{grid.path} lacks the column {absent[0]!r} of {first.path.name}.")
-    columns = {name: _column(list(grids.values()), name, name in text) for name in inputs}
-    position = 0
-    for split, grid in grids.items():
-        file, at, own = source.name(grid.path), grid.names.index(target), grid.split_column()
-        labels = {text: class_name(text) for text in set(grid.column(at))}
-        # Among words, "None" and "-" may be classes.
-        numeric = all(re.fullmatch(r"-?[\d.,]+", x) or x.lower() in MISSING for x in labels)
+    _known(first, "data.categorical", source.data.categorical)
+    others = {target, *group, *_known(first, "data.ignore", source.data.ignore)}
+    inputs = [] if model else _inputs(source, first, others)
+    for split, grid in sorted(grids.items(), key=lambda pair: pair[1] is not first):
+        if header_key(target) not in map(header_key, grid.names):  # as in a competition's test file
+            source.notes.append(f"{source.name(grid.path)} has no column {target!r}: left out.")
+            continue
+        at, *groups = places(grid, [target, *group], f"a table that goes with {first.path.name}")
         if not source.whole and grid is first:
-            _check_labels(grid, target, len(labels))
-        for line, cells in grid.rows:
-            if cells[at].lower() in (MISSING if numeric else ("", "nan", "n/a", "#n/a", "null")):
-                source.skip(f"{file}:{line}", f"no value in the column {target!r}")
-            else:
-                yield Entry(
-                    f"{file}:{line}",
-                    file,
-                    label=labels[cells[at]],
-                    row={name: values[position] for name, values in columns.items()},
-                    split=split if own is None else split_named(cells[own]),
-                    group=cells[grid.names.index(group[0])] or None if group else None,
-                )
-            position += 1
+            _check_labels(grid, target, len(set(map(fold, set(grid.column(at))))))
+        entries = list(_entries(source, grid, split, at, groups))
+        if model:
+            _read_by_model(source, grid, entries, model)
+        else:
+            source.tables.append(TableFile(grid, target, inputs, entries))
+        yield from filter(None, entries)
 
 
-def _column(grids: list[Grid], name: str, as_text: bool) -> list[Cell]:
-    """A column over all the files: it is text in each of them if it is in one."""
-    cells = [cell for grid in grids for cell in typed(grid, grid.names.index(name), as_text)]
-    mixed = {float, str} <= set(map(type, cells))
-    return _column(grids, name, True) if mixed else cells
+def finish(sources: Sequence[Source], notes: list[str]) -> Conventions:
+    """Once all the sources have been read: the cells of their entries, and how they were read."""
+    if model := sources[0].model_table:
+        warnings = {entry.file: texts for each in sources for entry, texts in each.doubtful}
+        return {"target": model["target"], "inputs": model["inputs"], "warnings": warnings}
+    files = [file for source in sources for file in source.tables]
+    return fill_rows(files, sources[0].data.categorical, notes)
+
+
+def _entries(
+    source: Source, grid: Grid, split: str | None, target: int, groups: list[int]
+) -> Iterator[Entry | None]:
+    """None for a row that is skipped."""
+    file, own = source.name(grid.path), grid.split_column()
+    folded = {text: fold(text) for text in set(grid.column(target))}
+    # Among words, "None" and "-" may be classes.
+    numeric = all(re.fullmatch(r"-?[\d.,]+", x) or x in MISSING for x in folded.values())
+    labels = {
+        text: x not in (MISSING if numeric else EMPTY) and class_name(text)
+        for text, x in folded.items()
+    }
+    for line, cells in grid.rows:
+        if line in grid.faults:
+            source.skip(f"{file}:{line}", f"the row {grid.faults[line]}")
+            yield None
+        elif label := labels[cells[target]]:
+            stated = split if own is None else split_named(cells[own])
+            group = cells[groups[0]] or None if groups else None
+            yield Entry(f"{file}:{line}", file, label=label, split=stated, group=group)
+        else:
+            source.skip(f"{file}:{line}", f"no value in the column {grid.names[target]!r}")
+            yield None
+
+
+def _read_by_model(
+    source: Source, grid: Grid, entries: list[Entry | None], model: ModelTable
+) -> None:
+    rows, warnings = model_rows(grid, model)
+    for at, (entry, row) in enumerate(zip(entries, rows, strict=True)):
+        if entry and isinstance(row, str):
+            source.skip(entry.file, row)
+            entries[at] = None
+        elif entry and not isinstance(row, str):
+            entry.row = row
+            if at in warnings:
+                source.doubtful.append((entry, warnings[at]))
+
+
+def _model_target(source: Source, grid: Grid, model: ModelTable) -> str:
+    """The column that training predicted, wherever it stands. Version 1 did not store its name."""
+    keys, name = list(map(header_key, grid.names)), model["target"]
+    if source.data.target or (name and header_key(name) in keys):
+        return _known(grid, "data.target", [source.data.target or name or ""])[0]
+    taken = set(map(header_key, model["inputs"]))
+    spare = [
+        name
+        for at, name in enumerate(grid.names)
+        if keys[at] not in taken
+        and at != grid.split_column()
+        and not _ROW_NAME.fullmatch(key(name))
+    ]
+    if not spare or (name and len(spare) > 1):
+        wanted = f"no column {name!r}" if name else "no column besides the model's inputs"
+        raise InputError(f"{grid.path} has {wanted}. Name that of the classes with data.target.")
+    source.notes.append(f"The classes come from the column {spare[-1]!r}.")
+    return spare[-1]
 
 
 def _known(grid: Grid, setting: str, names: Collection[str]) -> list[str]:
@@ -126,7 +160,7 @@ def _inputs(source: Source, grid: Grid, others: set[str]) -> list[str]:
         named = _ROW_NAME.fullmatch(key(name)) or re.search(r"([ _]id|[a-z]I[dD]|[ _]ID)$", name)
         unnamed = grid.has_header and name == "column 1"
         unique = (named or unnamed) and len(set(column)) == len(column) > 1
-        # A few rows to score may differ in a column that the model does use.
+        # A few rows to score may differ in a column that a model does use.
         if unique and (unnamed or not source.whole) and name not in source.data.categorical:
             source.notes.append(f"The column {name!r} names the rows, and is no input.")
         else:
@@ -139,7 +173,7 @@ def _inputs(source: Source, grid: Grid, others: set[str]) -> list[str]:
     return inputs
 
 
-def _by_split(source: Source, files: list[Path]) -> dict[str | None, Grid]:
+def _by_split(source: Source, files: list[Path], wanted: Sequence[str]) -> dict[str | None, Grid]:
     paths = defaultdict(list)
     for path in files:
         paths[split_of(source.name(path).split("/"))].append(path)
@@ -148,7 +182,7 @@ def _by_split(source: Source, files: list[Path]) -> dict[str | None, Grid]:
         source.notes.append(f"Left out, as they belong to no split: {others}.")
     grids = {}
     for split, found in paths.items():
-        grid = read_grid(found[0]) if len(found) == 1 else None
+        grid = read_grid(found[0], wanted=wanted) if len(found) == 1 else None
         if len(found) == 2:
             first, second = map(read_grid, found)
             grid = _joined(first, second) or _joined(second, first)

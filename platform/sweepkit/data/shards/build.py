@@ -21,6 +21,7 @@ from sweepkit.system import storage
 from sweepkit.system.console import say
 
 if TYPE_CHECKING:
+    from sweepkit.data.formats.table_rows import ModelTable
     from sweepkit.data.splits.related import Embed
 
 MEANING = 3  # raise it when the same files and settings are to give other samples or splits
@@ -31,14 +32,21 @@ type Packed = dict[str, Any]  # the shards' folder and files, the sources' stamp
 
 
 def ensure_shards(
-    data: DataConfig, labels: LabelKind, whole: bool = False, embed: "Embed | None" = None
+    data: DataConfig,
+    labels: LabelKind,
+    whole: bool = False,
+    embed: "Embed | None" = None,
+    model_table: "ModelTable | None" = None,
 ) -> ShardSet:
-    """The shards of `data.source`. With `whole`, no split is made and every sample is in "test"."""
+    """The shards of `data.source`. With `whole`, no split is made and every sample is in "test".
+
+    With a `model_table`, a table is read by that model's conventions rather than by its own.
+    """
     paths = list(dict.fromkeys(str(existing("data.source", each)) for each in [data.source]))
     settings = {key: value for key, value in asdict(data).items() if key not in _LATER_KEYS}
     settings["source"] = paths
     settings["images"] = data.images and str(existing("data.images", data.images))
-    key = storage.digest(__version__, VERSION, MEANING, settings, labels, whole)
+    key = storage.digest(__version__, VERSION, MEANING, settings, labels, whole, model_table)
     record = storage.folder("shards", "sources") / f"{key}.json"
     if (packed := _current(record)) and (shards := _opened(_split_file(packed, data, whole))):
         return shards
@@ -47,7 +55,7 @@ def ensure_shards(
         samples = None
         if not (packed := _current(record)):
             packed, samples = _pack(
-                [replace(data, source=each) for each in paths], labels, whole, record
+                [replace(data, source=each) for each in paths], labels, whole, model_table, record
             )
         file = _split_file(packed, data, whole)
         return _opened(file) or _split(file, packed, samples, data, embed)
@@ -85,7 +93,11 @@ def _opened(file: Path) -> ShardSet | None:
 
 
 def _pack(
-    configs: list[DataConfig], labels: LabelKind, whole: bool, record: Path
+    configs: list[DataConfig],
+    labels: LabelKind,
+    whole: bool,
+    model_table: "ModelTable | None",
+    record: Path,
 ) -> tuple[Packed, list[Sample]]:
     # Imported here, so that finding the shards up to date stays quick.
     from sweepkit.data.formats.source import Source
@@ -93,7 +105,7 @@ def _pack(
     from sweepkit.data.shards.pack import pack, write_pictures
     from sweepkit.data.shards.summary import draw_sheet
 
-    sources = [Source(data, labels, whole) for data in configs]
+    sources = [Source(data, labels, whole, model_table) for data in configs]
     scratch = storage.folder("shards") / f".{record.stem}.partial"
     shutil.rmtree(scratch, ignore_errors=True)  # left by a run that was killed
     made = scratch / "set"

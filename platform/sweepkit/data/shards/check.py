@@ -11,6 +11,7 @@ from typing import Any, TypedDict
 from rich.progress import track
 
 from sweepkit.data.fingerprints import fingerprinted
+from sweepkit.data.formats import table
 from sweepkit.data.formats.entry import Entry
 from sweepkit.data.formats.registry import read_source
 from sweepkit.data.formats.source import Source
@@ -49,6 +50,7 @@ def check(sources: Sequence[Source], scratch: Path) -> tuple[list[Item], dict[st
         read.append((source, entries))
     name_apart(read)
     notes, split_notes = [note for source in sources for note in source.notes], list[str]()
+    conventions = {"table": table.finish(sources, notes)} if first.labels == "table" else {}
     settle_splits(read, split_notes)
     entries = [entry for _, own in read for entry in own]
     unify_classes(entries, notes)
@@ -67,6 +69,7 @@ def check(sources: Sequence[Source], scratch: Path) -> tuple[list[Item], dict[st
     findings = {
         "format": ", ".join(dict.fromkeys(formats)),
         "classes": classes,
+        **conventions,
         "sizes": _sizes(samples),
         "repairs": dict(sorted(sum((each.repairs for each in sources), Counter[str]()).items())),
         "notes": list(dict.fromkeys(notes)),
