@@ -117,7 +117,15 @@ class SharedStorage:
     def remove(self, name: str) -> None:
         """A file or a folder, if it is there."""
         with self._at(name) as (system, path), suppress(FileNotFoundError):
-            (system.delete_file if system.get_file_info(path).is_file else system.delete_dir)(path)
+            if system.get_file_info(path).is_file:
+                system.delete_file(path)
+                return
+            # The deepest first: some S3 servers refuse to remove a folder that holds folders.
+            below = system.get_file_info(fs.FileSelector(path, recursive=True))
+            for folder in sorted((each.path for each in below if not each.is_file), reverse=True):
+                with suppress(FileNotFoundError):
+                    system.delete_dir(folder)
+            system.delete_dir(path)
 
     @contextmanager
     def marked(self) -> Iterator[str]:
