@@ -46,6 +46,7 @@ class DataConfig:
     test: float = setting(0.15, between(0, 0.9))
     seed: int = setting(0, between(0))
     max_skipped: float = setting(0.5, between(0, 1))
+    folds: int | None = setting(None, between(1, 10))  # of cross-validation; no shard depends on it
     # The keys below shape the model's input; they leave the shards as they are.
     size: list[int] = setting([224, 224], between(8, 8192))  # width, height
     grey: bool = False

@@ -2,29 +2,23 @@
 
 import contextlib
 import math
+import statistics
 import time
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor
 
 from sweepkit.config.schema import Config
 from sweepkit.engine import checkpoint
 from sweepkit.engine.checkpoint import prefixed, under
 from sweepkit.engine.clock import Clock
+from sweepkit.engine.fold import Fold, pooled, stored
 from sweepkit.engine.history import NO_PAUSES, Goal, Pauses, Progress, Row, best_path, last_path
-from sweepkit.engine.loader import Loader
-from sweepkit.engine.optimizer import Optimizer, rate
-from sweepkit.engine.replay import Result, Step, replayed
-from sweepkit.engine.scoring import Scorer
 from sweepkit.engine.workspace import Workspace
 from sweepkit.errors import SweepkitError
-from sweepkit.models.backbone import Network
-from sweepkit.patches.cpu_layers import sped_up
 from sweepkit.system.device import Device
-from sweepkit.task import Task, Tensors
+from sweepkit.task import Tensors
 
 REPORT_SECONDS = 1.0  # a report costs milliseconds, and an epoch may cost no more
 SAVE_SECONDS = 15.0  # the least time between two resumable checkpoints
@@ -39,6 +33,9 @@ class Trainer:
     """One trial. It goes on from the last checkpoint in `folder`, if there is one.
 
     Its first `inherited` epochs are another trial's, so its best epoch is none of those.
+
+    Its folds train in step, and an epoch is scored on their predictions together. The first fold
+    is the ordinary split, and its network is the one that is kept.
     """
 
     def __init__(
@@ -54,15 +51,13 @@ class Trainer:
             self.task = task = workspace.task(config)
             self.goal = Goal.of(task)
             self.device = device = Device.for_training(config.train)
-            depth = config.model.frozen
-            self.network = sped_up(Network(workspace.backbone(task), task, depth), device)
-            self.optimizer = Optimizer(self.network, config.train, device)
-            self.train_loader, self.val_loader = (
-                Loader(workspace, task, split, device, self.clock, depth=depth, keep=keep)
-                for split in ("train", "val")
-            )
-            self._step = _training_step(self.network, task, self.optimizer, device)
-            self.scorer = Scorer(self.network, self.val_loader)
+            self.folds = [
+                Fold(workspace, task, splits, device, self.clock, keep)
+                for splits in workspace.shards.folds(config.data.folds or 1)
+            ]
+            kept = self.folds[0]
+            self.network, self.optimizer = kept.network, kept.optimizer
+            self.train_loader, self.val_loader = kept.train_loader, kept.val_loader
             self.history: list[Row] = []
             self.best: Row | None = None
             self._best_state: Tensors = {}  # the best epoch's weights and validation outputs
@@ -113,39 +108,28 @@ class Trainer:
     def epoch(self) -> None:
         epoch = len(self.history)
         with self.clock("training"):
-            row = {"epoch": epoch + 1, **self.train(epoch)}
+            rows = [fold.train(epoch) for fold in self.folds]
+            row = {"epoch": epoch + 1, "lr": rows[0]["lr"]}
+            row["train_loss"] = sum(each["train_loss"] for each in rows) / len(rows)
         with self.clock("validation"):
-            outputs, row["val_loss"] = self.scorer.run()
+            outputs, losses = zip(*(fold.scorer.run() for fold in self.folds), strict=True)
+            examples = [fold.val_loader.examples for fold in self.folds]
+            row["val_loss"] = statistics.fmean(losses, [len(each) for each in examples])
             if not math.isfinite(row["train_loss"] + row["val_loss"]):
                 raise Diverged(
                     f"The loss became infinite or NaN in epoch {epoch + 1}. "
                     f"Try a train.lr below {self.config.train.lr:g}."
                 )
-            examples = self.val_loader.examples
-            scores = self.task.score(examples.predictions(outputs), examples.split.samples)
+            scores = self.task.score(*pooled(examples, outputs))
         row |= {f"val_{name}": float(value) for name, value in scores.items()}
         self.history.append(row | {"time": time.time()})
         if self.goal.best([self.best or row, row]) is row:
             self.best, self._best_saved = row, False
             weights = {name: value.clone() for name, value in self.network.state_dict().items()}
-            decoded = {name: torch.from_numpy(value) for name, value in outputs.items()}
-            self._best_state = prefixed("weights", weights) | prefixed("outputs", decoded)
-
-    def train(self, epoch: int, limit: int | None = None) -> Row:
-        """One pass over the training split, or its first `limit` batches."""
-        # Dropout follows from the seed and the epoch, so a resumed trial draws the same masks.
-        torch.manual_seed(
-            int(np.random.default_rng([self.config.train.seed, epoch]).integers(2**62))
-        )
-        self.network.train()
-        sizes = self.train_loader.sizes
-        steps = range(epoch * len(sizes), (epoch + 1) * len(sizes))[:limit]
-        rates = [rate(self.config.train, step, len(sizes)) for step in steps]
-        on_device = torch.tensor(rates).to(self.device.torch, non_blocking=True).unbind()
-        batches = zip(on_device, self.train_loader.batches(epoch, limit), strict=True)
-        # The losses are read once, at the end: reading waits for the device.
-        losses = [self._step([lr, *state], targets)[0] for lr, (state, targets) in batches]
-        return {"lr": rates[-1], "train_loss": self.train_loader.mean(losses)}
+            self._best_state = prefixed("weights", weights)
+            for index, arrays in enumerate(outputs):
+                decoded = {name: torch.from_numpy(value) for name, value in arrays.items()}
+                self._best_state |= prefixed(stored("outputs", index), decoded)
 
     def _save_best(self) -> None:
         if self.best and not self._best_saved:
@@ -157,15 +141,15 @@ class Trainer:
 
     def state(self) -> tuple[Tensors, dict[str, Any]]:
         """All that is needed to go on from this epoch."""
-        moments, scaler = self.optimizer.state()
-        tensors = prefixed("last", self.network.state_dict())
-        tensors |= prefixed("best", self._best_state)
-        tensors |= prefixed("optimizer", moments)
-        return tensors, {"history": self.history, "scaler": scaler}
+        tensors, metadata = prefixed("best", self._best_state), {"history": self.history}
+        for index, fold in enumerate(self.folds):
+            own, scaler = fold.state(index)
+            tensors, metadata = tensors | own, metadata | scaler
+        return tensors, metadata
 
     def load(self, tensors: Tensors, metadata: dict[str, Any]) -> None:
-        self.network.load_state_dict(under("last", tensors))
-        self.optimizer.load(under("optimizer", tensors), metadata["scaler"])
+        for index, fold in enumerate(self.folds):
+            fold.load(index, tensors, metadata)
         self.history = metadata["history"]
         self.best = self.goal.best(self.history[self.inherited :])
         self._best_state = under("best", tensors) if self.best else {}
@@ -176,16 +160,3 @@ class Trainer:
             checkpoint.save(last_path(self.folder), *self.state())
             self._saved_at, now = len(self.history), time.monotonic()
             self._next_save = now + max(SAVE_SECONDS, (now - started) / SAVE_SHARE)
-
-
-def _training_step(network: Network, task: Task, optimizer: Optimizer, device: Device) -> Step:
-    def step(inputs: list[Tensor], targets: Tensors) -> Result:
-        lr, *state = inputs
-        with device.autocast():
-            outputs = network(*state)
-        loss = task.loss(outputs, targets)
-        optimizer.update(loss, lr)
-        return loss.detach(), {}
-
-    replays = network.replayable and not optimizer.waits
-    return replayed(step, task, device.torch) if replays else step

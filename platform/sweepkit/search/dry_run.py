@@ -1,10 +1,8 @@
 """A few batches through every stage, to find mistakes and to estimate the time of a sweep."""
 
-import itertools
 import math
 import sys
 import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,14 +15,14 @@ from sweepkit.config.schema import Config
 from sweepkit.data import drawing
 from sweepkit.engine.clock import Clock
 from sweepkit.engine.loader import Loader
-from sweepkit.engine.replay import PLAIN_CALLS
 from sweepkit.engine.trainer import Diverged, Trainer
 from sweepkit.engine.workspace import Workspace
 from sweepkit.search import budget
+from sweepkit.search.cost import Cost
+from sweepkit.search.folds import choose, is_undecided
 from sweepkit.search.prepare import prepare, sized
 from sweepkit.system import storage
 
-BATCHES = 2
 PICTURES = 18
 
 
@@ -46,57 +44,32 @@ def dry_run(config: Config) -> DryRun:
     workspace = prepare(config.with_values({"cache.gigabytes": 0}), [config])
     with tempfile.TemporaryDirectory() as scratch:
         trainer = Trainer(workspace, config, Path(scratch), keep=False)
-        # The first step also sets kernels up. Where steps are quick, go on until they are replayed.
-        quick = trainer.device.on_gpu or not trainer.task.spec().size
-        trainer.train(0, limit=PLAIN_CALLS + 1 if quick else 1)
-        clock = trainer.clock
-        clock.seconds.clear()
-        started = time.perf_counter()
-        with clock("training"):
-            loss = trainer.train(1, limit=BATCHES)["train_loss"]
-        count = sum(trainer.train_loader.sizes[:BATCHES])
-        speed = count / (time.perf_counter() - started)
-        cost = {name: seconds / count for name, seconds in clock.seconds.items()}
-        outputs, _ = trainer.scorer.run(limit=1)
+        cost = Cost(trainer)
+        outputs, _ = trainer.folds[0].scorer.run(limit=1)
         examples = trainer.val_loader.examples
         # The batch may end inside its last sample's windows.
         if predictions := examples.predictions(outputs)[:-1]:
             trainer.task.score(predictions, examples.split.samples[: len(predictions)])
         trainer.save_last()
-    if not math.isfinite(loss):
-        raise Diverged(f"The loss is {loss} after a few batches. Try a lower train.lr.")
-    once, each = _estimate(trainer, cost, config)
+    if not math.isfinite(cost.loss):
+        raise Diverged(f"The loss is {cost.loss} after a few batches. Try a lower train.lr.")
+    folds = workspace.shards.folds(config.data.folds or 1)
+    train_seconds = cost.shared(config, folds) + cost.trial(config, folds)
     config = sized(config, workspace)
-    trials = budget.trial_count(config.sweep)
-    points = list(itertools.islice(space.grid(config.sweep.space), 500))
-    first = once + _estimate(trainer, cost, config)[1]
-    mean = sum(_estimate(trainer, cost, config.with_values(p))[1] for p in points) / len(points)
+    if is_undecided(config, workspace.shards):
+        folds = workspace.shards.folds(choose(config, workspace.shards, lambda: cost) or 1)
+    trials, shared = budget.trial_count(config.sweep), cost.shared(config, folds)
+    every, first = trials * cost.mean_trial(config, folds), cost.trial(config, folds)
     return DryRun(
         device=str(trainer.device),
-        loss=loss,
-        samples_per_second=speed,
+        loss=cost.loss,
+        samples_per_second=cost.examples_per_second,
         peak_megabytes=_peak_bytes(trainer) / 1e6,
-        train_seconds=once + each,
-        sweep_seconds=budget.expected_seconds(config.sweep, once + mean * trials, first),
+        train_seconds=train_seconds,
+        sweep_seconds=budget.expected_seconds(config.sweep, shared + every, shared + first),
         sweep_trials=trials,
         picture=_picture(workspace, trainer),
     )
-
-
-def _estimate(trainer: Trainer, cost: dict[str, float], config: Config) -> tuple[float, float]:
-    """Seconds for the work that trials share, and for one trial's own.
-
-    `cost` is seconds per example at the trainer's frozen depth. For another, the stages count as
-    equally dear, and training a stage as three forward passes.
-    """
-    train, val = len(trainer.train_loader.examples), len(trainer.val_loader.examples)
-    measured, depth = trainer.config.model.frozen, config.model.frozen
-    stages, epochs = len(trainer.train_loader.backbone.stages), config.train.epochs
-    stage = cost["frozen"] / measured if measured else cost["training"] / 3 / stages
-    step = max(cost["training"] + 3 * stage * (measured - depth), cost["training"] / 10)
-    looks = trainer.train_loader.augment.views or epochs
-    shared = cost["data"] * (train + val) + stage * depth * (train * looks + val)
-    return shared, epochs * step * (train + val / 3)
 
 
 def _peak_bytes(trainer: Trainer) -> int:
