@@ -19,7 +19,7 @@ KEY = "[0-9a-f]" * 20  # what `storage.digest` returns
 PROCESS = "[0-9a-f]" * 32
 
 SHARD_FILES = r"(train|val|test|samples)(-\d+)?\.(tar|idx|jsonl)|manifest\.json|pictures\.npy"
-SHARD_FILES += r"|(split|sheet)(-[0-9a-f]+)?\.(json|jpg|lock)"
+SHARD_FILES += rf"|sheet\.jpg|split-{KEY}\.(json|suspects\.csv)"
 # By folder: what it holds, and the paths that sweepkit makes in it.
 REBUILDABLE = {
     "shards": (
@@ -27,7 +27,7 @@ REBUILDABLE = {
         rf"{KEY}/({SHARD_FILES})|sources/{KEY}\.(json|lock)|\.{KEY}\.partial/.+"
         rf"|features/[^/]+/{KEY}\.npz",
     ),
-    "cache": ("decoded images and the outputs of frozen stages", rf"{KEY}/(rows|\d+\.lock)"),
+    "cache": ("decoded images and the outputs of frozen stages", rf"{KEY}(-\d+-{KEY})?/(rows|\d+\.lock)"),
     "proposals": ("selective-search windows", rf"{KEY}\.(safetensors|lock)"),
     "node": (
         "this node's copies of a cluster's shards and weights",
@@ -41,7 +41,7 @@ REBUILDABLE = {
     "demo": ("the demo's images", r"digits(\.partial)?/\d/\d{4}\.png"),
 }
 KEPT = {
-    "splits.db": "the split that each sample was given",
+    "splits": "the split that each sample was given",
     "sweeps": "the record of each sweep, and its leader's checkpoint",
     "models": "winners and their reports",
     "artifacts": "MLflow's files",
