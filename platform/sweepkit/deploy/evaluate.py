@@ -53,12 +53,11 @@ def evaluate(opened: Opened, source: str, overrides: Sequence[str], name: str | 
     if name not in (None, *SPLITS):
         raise InputError(f"There is no split named {name!r}. {suggest(name or '', SPLITS)}")
     task, predictor = opened.task(), opened.predictor
-    data, table = _data(task, source, overrides, bool(name)), None if name else model_table(task)
-    shards = ensure_shards(data, task.labels, whole=not name, model_table=table)
+    shards = shards_for(task, source, overrides, as_trained=bool(name))
     split, skipped = shards.splits[name or "test"], list(shards.manifest["skipped"])
     if not split.indexes:
         raise InputError(f"{source} has no {name} split.")
-    split, seen, warnings = _to_score(opened, split, name)
+    split, seen, warnings = to_score(opened, split, name)
     count, samples, predictions = len(split.samples), [], []
     keep_freed_memory()
     results = predictor.predictions(items_of(predictor.spec, split, range(count)))
@@ -85,6 +84,16 @@ def evaluate(opened: Opened, source: str, overrides: Sequence[str], name: str | 
         say(warning, "yellow")
     return Evaluation(
         metric, scores[metric], scores, baselines, len(samples), skipped, unknown, seen, warnings
+    )
+
+
+def shards_for(
+    task: Task, source: str, overrides: Sequence[str], as_trained: bool = False
+) -> ShardSet:
+    """Split `as_trained`, or else with every sample in "test"."""
+    data, table = _data(task, source, overrides, as_trained), model_table(task)
+    return ensure_shards(
+        data, task.labels, whole=not as_trained, model_table=None if as_trained else table
     )
 
 
@@ -117,9 +126,7 @@ def _row_warnings(
     return [f"{len(found):,} of {len(samples):,} rows have warnings. {x}" for x in found[:1]]
 
 
-def _to_score(
-    opened: Opened, split: Split, name: str | None
-) -> tuple[Split, int | None, list[str]]:
+def to_score(opened: Opened, split: Split, name: str | None) -> tuple[Split, int | None, list[str]]:
     """The samples to score, how many the model saw, and what may flatter the score.
 
     Those that it saw are left out, unless train or val was asked for by name.
