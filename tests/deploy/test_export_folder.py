@@ -39,10 +39,11 @@ def test_a_newer_model_leaves_the_users_edits_and_files(folder, newer):
     for file, text in own.items():
         file.write_bytes(text)
     (folder / "README.md").unlink()
+    (folder / "seen.json").unlink()
     before = api.load(folder).predict(ROW)
     export.export(newer, folder)
     assert api.load(folder).predict(ROW) != before and (folder / "README.md").exists()
-    assert own.items() <= content(folder).items()
+    assert own.items() <= content(folder).items() and not (folder / "seen.json").exists()
     assert export_folder.check(folder, newer)  # and so may next week's
 
 

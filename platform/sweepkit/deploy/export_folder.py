@@ -77,6 +77,8 @@ def install(scratch: Path, folder: Path, old: dict[str, str]) -> None:
         name = file.relative_to(folder).as_posix()
         if name in old.keys() - new.keys() and not _is_edited(file, old[name]):
             file.unlink()
+    if SEEN in old and not (folder / SEEN).exists():  # removed, to keep the samples secret
+        edited.append(SEEN)
     for name in sorted(new.keys() - edited, key=lambda name: name == METADATA):
         (folder / name).parent.mkdir(exist_ok=True)
         (scratch / name).replace(folder / name)
