@@ -35,6 +35,7 @@ class Layout:
     # Whether the layers are tensor operations alone, the same in every step, that read no value on
     # the host and keep no result from one call to the next. Steps are then recorded and replayed.
     replayable: bool = False
+    notes: Sequence[str] = ()  # what the user is told before training starts
 
 
 class Model(ABC):

@@ -80,7 +80,9 @@ def test_a_head_gets_one_map_per_resolution_across_any_cut(name, sizes):
     [
         (["model.name=resnet81"], "timm has no such model. Did you mean resnet18"),
         (["model.name=resnet18.tv_in2k"], "Did you mean resnet18.tv_in1k"),
-        (["model.name=regnety_002", "model.pretrained=false"], "only these families"),
+        (["model.name=hf-hub:timm/resnet18.a1_in1k"], "timm has no such model"),
+        (["model.name=test_vit", "model.pretrained=false", "data.size=8"], "too small"),
+        (["model.name=regnety_002.typo", "model.pretrained=false"], "no such weights"),
         (["model.weights=missing.pt"], "no such file"),
         (["model.name=resnet10t", f"model.weights={__file__}"], "does not hold weights of"),
     ],

@@ -56,6 +56,7 @@ class Backbone:
     out_indices: list[int]  # the stages whose outputs the head reads
     design: str  # names what the weights do not: the architecture, input and out_indices
     replayable: bool
+    notes: Sequence[str]
 
     def depth(self, frozen: int) -> int:
         """How many stages `model.frozen` freezes: all of them, where there are fewer."""
@@ -99,13 +100,17 @@ def build_backbone(config: Config, task: Task, load: bool = True) -> Backbone:
                 shapes.append(tuple(x.shape[1:]))
     except RuntimeError as error:
         raise InputError(f"data.size={spec.size} is too small for {model.name}: {error}") from None
+    for stage in stages:  # some layers keep what they computed in eval mode until they next train
+        stage.train().eval()
     out_indices = [len(stages) - 1]
     for index in reversed(range(len(stages) - 1) if task.stride else ()):
         shape = shapes[index]
         finer = len(shape) == 3 and shape[1:] != shapes[out_indices[0]][1:]
         if finer and shape[2] <= -(-spec.size[0] // (task.stride or 1)):
             out_indices.insert(0, index)
-    return Backbone(stages, shapes, out_indices, design_of(config, task), layout.replayable)
+    return Backbone(
+        stages, shapes, out_indices, design_of(config, task), layout.replayable, layout.notes
+    )
 
 
 class Stages(nn.Module):

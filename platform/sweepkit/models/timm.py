@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from sweepkit.model import STAGES, Layout, Model
-from sweepkit.system.startup import preload_timm
+from sweepkit.system.startup import preload
 
 # The usual backbones, so that a sweep's driver need not import timm to count their stages.
 USUAL = re.compile(
@@ -26,13 +26,12 @@ class Timm(Model):
         return self.config.pooled
 
     def weights_file(self) -> Path | None:
-        from sweepkit.models.weights import weights_file
+        from sweepkit.models.timm_weights import weights_file
 
         return weights_file(self.config)
 
     def build(self, shape: tuple[int, ...], load: bool) -> Layout:
-        preload_timm()
-        from sweepkit.models.timm_stages import split_stages
+        preload(*self.imports)
+        from sweepkit.models import timm_stages
 
-        stages, statistics = split_stages(self.config, shape[:0:-1], load)
-        return Layout(stages, statistics["mean"], statistics["std"], replayable=True)
+        return timm_stages.build(self.config, (shape[1], shape[2]), load)

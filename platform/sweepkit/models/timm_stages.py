@@ -1,144 +1,186 @@
-"""timm's models, each cut into the same number of stages."""
+"""Any timm model as stages, for inputs of any size."""
 
 import contextlib
-from collections.abc import Callable, Sequence
-from pathlib import Path
+import copy
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-import timm
-from timm import models
+import torch
+from timm import layers, models
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
 
 from sweepkit.config.schema import ModelConfig
-from sweepkit.errors import InputError
-from sweepkit.model import STAGES
-from sweepkit.models.weights import weights_file
+from sweepkit.errors import InputError, SweepkitError
+from sweepkit.model import STAGES, Layout
+from sweepkit.models import maps
+from sweepkit.models.checks import agree, noise
+from sweepkit.models.timm_families import Layers, family_stages
+from sweepkit.models.timm_loading import create, load_weights
+from sweepkit.models.timm_weights import check_name, weights_file
+from sweepkit.models.tracing import Trace
 
-type Layers = list[nn.Module]
-
-
-def _resnet(net: Any) -> list[Layers]:
-    stem = [net.conv1, net.bn1, net.act1, net.maxpool]
-    return [stem, [net.layer1], [net.layer2], [net.layer3], [net.layer4]]
-
-
-def _vgg(net: Any) -> list[Layers]:
-    ends = [i + 1 for i, layer in enumerate(net.features) if isinstance(layer, nn.MaxPool2d)]
-    return _slices(list(net.features), ends[:-1])
+type Image = tuple[int, int]  # height, width
+SMALL = 32  # pixels: what most models reduce to one cell
 
 
-def _mobile(net: Any) -> list[Layers]:
-    """MobileNets and EfficientNets: one stage per resolution."""
-    last = [net.conv_head, net.bn2] if hasattr(net, "bn2") else []
-    names = [feature["module"] for feature in net.feature_info[:-1]]
-    ends = [3 + int(name.split(".")[1]) if name.startswith("blocks") else 2 for name in names]
-    return _slices([net.conv_stem, net.bn1, *net.blocks, *last], ends)
-
-
-def _convnext(net: Any) -> list[Layers]:
-    return _slices([net.stem, *net.stages, net.norm_pre], [1, 2, 3, 4])
-
-
-def _vit(net: Any) -> list[Layers]:
-    """The embedding, then the blocks in quarters."""
-    blocks = list(net.blocks)
-    ends = [1 + len(blocks) * quarter // 4 for quarter in range(4)]
-    return _slices([_Remainder(net, "embed"), *blocks, net.norm], ends)
-
-
-def _slices(layers: Layers, ends: Sequence[int]) -> list[Layers]:
-    return [layers[a:b] for a, b in zip([0, *ends], [*ends, len(layers)], strict=True)]
-
-
-FAMILIES: dict[type, Callable[[Any], list[Layers]]] = {
-    models.ResNet: _resnet,
-    models.VGG: _vgg,
-    models.MobileNetV3: _mobile,
-    models.EfficientNet: _mobile,
-    models.ConvNeXt: _convnext,
-    models.VisionTransformer: _vit,
-}
-
-
-class _Remainder(nn.Module):
-    """A step that timm writes as a method of the whole model, with only the parts that it uses."""
-
-    def __init__(self, net: Any, step: str, without: Sequence[nn.Module] = ()) -> None:
-        super().__init__()
-        self.step = step
-        self.net: Any = object.__new__(type(net))
-        self.net.__dict__.update(net.__dict__)
-        taken = {id(module) for layer in without for module in layer.modules()}
-        if step == "embed":
-            names = ["patch_embed", "pos_drop", "norm_pre"]
-        else:
-            self.net._parameters = {}
-            names = [
-                name
-                for name, child in net.named_children()
-                if not any(id(module) in taken for module in child.modules())
-            ]
-        self.net._modules = {name: getattr(net, name) for name in names}
-
-    def forward(self, x: Tensor) -> Tensor:
-        if self.step == "embed":
-            return self.net.norm_pre(self.net._pos_embed(self.net.patch_embed(x)))
-        return self.net.forward_head(x, pre_logits=True)[:, :, None, None]
-
-
-class _TokensToMap(nn.Module):
-    def __init__(self, net: Any) -> None:
-        super().__init__()
-        self.skipped, self.grid = net.num_prefix_tokens, net.patch_embed.grid_size
-
-    def forward(self, x: Tensor) -> Tensor:
-        return x[:, self.skipped :].unflatten(1, self.grid).permute(0, 3, 1, 2)
-
-
-class _SkipInit(TorchFunctionMode):
-    """Random values for weights that are about to be loaded cost VGG16 over a second."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        if getattr(func, "__module__", None) == "torch.nn.init" or func is Tensor.normal_:
-            return args[0] if args else kwargs["tensor"]
-        return func(*args, **kwargs)
-
-
-def split_stages(
-    model: ModelConfig, size: Sequence[int], load: bool
-) -> tuple[list[Layers], dict[str, Any]]:
-    """The layers of each stage, and timm's metadata about the weights (`mean`, `std`)."""
+def build(model: ModelConfig, image: Image, load: bool) -> Layout:
     file = weights_file(model) if load else None
-    with _SkipInit() if file or not load else contextlib.nullcontext():
-        net: Any = timm.create_model(model.name, num_classes=0)
-    stages = FAMILIES[type(net)](net) if type(net) in FAMILIES else []
-    if len(stages) != STAGES:
-        families = ", ".join(family.__name__ for family in FAMILIES)
-        raise InputError(f"model.name={model.name}: sweepkit cuts only these families: {families}.")
-    if model.pooled:
-        stages[-1].append(_Remainder(net, "pool", [layer for stage in stages for layer in stage]))
+    if not load:
+        check_name(replace(model, pretrained=False))
+    net = create(model.name, random=load and not file)
+    if stages := family_stages(net, model.pooled):
+        if file:
+            load_weights(net, [layer for stage in stages for layer in stage], file, model.name)
+        stages = _fit_family(net, stages, model, image, check=load)
+        return Layout(
+            stages, net.pretrained_cfg["mean"], net.pretrained_cfg["std"], replayable=True
+        )
     if file:
-        _load(net, stages, file, model.name)
+        load_weights(net, [net], file, model.name)
+    elif not load:  # where it is cut depends on checks, and those need sound numbers
+        net = create(model.name, random=True)
+    return _traced(net, model, image)
+
+
+def _too_small(model: ModelConfig, image: Image, least: int) -> InputError:
+    return InputError(
+        f"data.size={image[1]}x{image[0]} is too small for {model.name}. "
+        f"Each side needs at least {least} pixels."
+    )
+
+
+@torch.no_grad()
+def _fit_family(
+    net: Any, stages: list[Layers], model: ModelConfig, image: Image, check: bool
+) -> list[Layers]:
+    probe = (SMALL, SMALL)
     if isinstance(net, models.VisionTransformer):
-        net.set_input_size((size[1], size[0]))  # resamples the position embedding
-        stages[0] = [_Remainder(net, "embed")]
-        stages[-1] += [] if model.pooled else [_TokensToMap(net)]
-    return stages, net.pretrained_cfg
+        patch = getattr(net.patch_embed, "feat_ratio", lambda: SMALL)()
+        if min(image) < patch:
+            raise _too_small(model, image, patch)
+        net.set_input_size(probe := image)  # resamples the position embedding
+        stages = family_stages(net, model.pooled) or []
+    if check:
+        x = noise(1, 3, *probe)
+        found = nn.Sequential(*(layer for stage in stages for layer in stage))(x)
+        expected = net.forward_features(x)
+        if model.pooled:
+            expected = maps.VectorToMap()(net.forward_head(expected, pre_logits=True))
+        elif expected.ndim == 3:
+            expected = maps.TokensToMap(found.shape[2:])(expected)
+        if not agree([found], [expected]):
+            raise SweepkitError(
+                f"The stages of {model.name} do not give what timm's whole model gives. "
+                "This version of timm has changed it; choose another model.name."
+            )
+    return stages
 
 
-def _load(net: nn.Module, stages: list[Layers], file: Path, name: str) -> None:
-    """Read only what the stages hold: nine tenths of VGG16 are its dense layers."""
-    layers = nn.ModuleList(layer for stage in stages for layer in stage)
-    used = {id(tensor) for tensor in layers.state_dict(keep_vars=True).values()}
-    try:
-        stored = models.load_state_dict(str(file))
-        for key, tensor in net.state_dict(keep_vars=True).items():
-            if id(tensor) in used and not key.endswith("num_batches_tracked"):
-                if key not in stored or stored[key].shape != tensor.shape:
-                    raise ValueError(f"it has no {key} of shape {list(tensor.shape)}")
-                tensor.data.copy_(stored[key])
-    except Exception as error:  # a wrong file may fail in safetensors, pickle or torch
-        cause = " ".join(str(error).split())[:300]
-        raise InputError(f"{file.name} does not hold weights of {name}: {cause}") from error
+class _Whole(nn.Module):
+    """One of the outputs that timm's models have in common."""
+
+    def __init__(self, net: Any, output: str) -> None:
+        super().__init__()
+        self.net, self.output = net, output
+
+    def forward(self, x: Tensor) -> Any:
+        if self.output in ("map", "normed map"):
+            norm = self.output == "normed map"
+            return self.net.forward_intermediates(x, indices=1, norm=norm, intermediates_only=True)[
+                0
+            ]
+        features = self.net.forward_features(x)
+        if self.output == "pooled":
+            return self.net.forward_head(features, pre_logits=True)
+        return features[-1] if self.output == "last" else features
+
+
+def _traced(net: Any, model: ModelConfig, image: Image) -> Layout:
+    """A model that cannot take the image's size gets it resized: a little, or else to its own."""
+    native = tuple(net.pretrained_cfg["input_size"][1:])
+    step = max((each["reduction"] for each in getattr(net, "feature_info", [])), default=SMALL)
+    rounded = tuple(max(1, round(side / step)) * step for side in image)
+    for size in dict.fromkeys([image, rounded, native]):
+        try:
+            sized = net if size == native else _with_size(net, size)
+            whole, after, expected = _find_output(sized, model.pooled, size)
+            break
+        except (AssertionError, RuntimeError, ValueError, ZeroDivisionError, IndexError):
+            if min(image) < SMALL:
+                raise _too_small(model, image, SMALL) from None
+            if size == native:
+                raise
+    stages: list[Layers] = [[piece] for piece in _cut(whole, size, expected)]
+    stages[-1] += after
+    notes = []
+    if size != image:
+        stages[0].insert(0, maps.Resize(size))
+        notes.append(
+            f"{model.name} cannot take {image[1]}x{image[0]} pixels, so images are resized to "
+            f"{size[1]}x{size[0]} for it. Set data.size to that to keep more of their detail."
+        )
+    # Some keep attention biases from one call to the next, so none counts as replayable.
+    return Layout(stages, net.pretrained_cfg["mean"], net.pretrained_cfg["std"], notes=notes)
+
+
+def _with_size(net: Any, image: Image) -> Any:
+    if hasattr(net, "set_input_size"):
+        net = copy.deepcopy(net)
+        with warnings.catch_warnings(action="ignore"):  # PyTorch's, about timm's interpolation
+            net.set_input_size(img_size=image)
+    return net.eval()
+
+
+@torch.no_grad()
+def _find_output(net: Any, pooled: bool, image: Image) -> tuple[_Whole, Layers, Tensor]:
+    """The model's output, the layers that make a map of it, and its value for `noise`."""
+    x = noise(1, 3, *image)
+    features = net.forward_features(x)
+    vector = None
+    with contextlib.suppress(NotImplementedError, AttributeError):  # an encoder has no head
+        vector = net.forward_head(features, pre_logits=True)
+    has_vector = isinstance(vector, Tensor) and vector.ndim == 2
+    pool: Layers = [nn.AdaptiveAvgPool2d(1)] * pooled
+    if not (pooled and has_vector):
+        output = "features" if isinstance(features, Tensor) else "last"
+        last = features if isinstance(features, Tensor) else features[-1]
+        if last.ndim == 4:
+            turned = maps.has_channels_last(last.shape[1:], image, _channels_last(net))
+            return _Whole(net, output), [maps.ChannelsFirst()] * turned + pool, last
+        for whole in (_Whole(net, "normed map"), _Whole(net, "map")):
+            with contextlib.suppress(AttributeError, AssertionError):  # not every model has it
+                return whole, pool, whole(x)
+        if grid := maps.token_grid(last.shape[1], image):
+            return _Whole(net, output), [maps.TokensToMap(grid), *pool], last
+    assert vector is not None
+    return _Whole(net, "pooled"), [maps.VectorToMap()], vector
+
+
+def _channels_last(net: Any) -> bool:
+    return getattr(net, "output_fmt", None) == "NHWC"
+
+
+def _cut(whole: _Whole, image: Image, expected: Tensor) -> Sequence[nn.Module]:
+    """The whole model as one stage, unless it can be cut into stages that give the same."""
+    net = whole.net
+    with contextlib.suppress(Exception):  # code that cannot be traced fails in its own way
+        trace = Trace.of(whole, image, _channels_last(net), layers.get_notrace_functions())
+        pieces = trace.split(_landmarks(net, trace), STAGES)
+        with torch.no_grad():
+            if agree([nn.Sequential(*pieces)(noise(1, 3, *image))], [expected]):
+                return pieces
+    return [whole]
+
+
+def _landmarks(net: Any, trace: Trace) -> list[int]:
+    """Where timm says that the stem ends, and each resolution but the last."""
+    levels = {each["reduction"]: each["module"] for each in getattr(net, "feature_info", [])}
+    places = [trace.after(f"net.{name}") for name in list(levels.values())[:-1]]
+    with contextlib.suppress(AttributeError, AssertionError):  # not every model has groups
+        groups = models.group_parameters(net, net.group_matcher(coarse=True), return_values=True)
+        stem = set(groups[0])
+        beyond = (index for index, used in enumerate(trace.weights) if not stem.issuperset(used))
+        places.append(next(beyond, None))
+    return [place for place in places if place]

@@ -37,10 +37,6 @@ def preload(*modules: str) -> None:
                 gc.freeze()
 
 
-def preload_timm() -> None:
-    preload("timm")
-
-
 @atexit.register
 def _show_triton_to_the_collector() -> None:
     """Its bindings print a list of the objects that they outlive."""
