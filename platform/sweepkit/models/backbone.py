@@ -56,7 +56,7 @@ class Backbone:
     out_indices: list[int]  # the stages whose outputs the head reads
     design: str  # names what the weights do not: the architecture, input and out_indices
     replayable: bool
-    notes: Sequence[str]
+    notes: Sequence[str] = ()
 
     def depth(self, frozen: int) -> int:
         """How many stages `model.frozen` freezes: all of them, where there are fewer."""
