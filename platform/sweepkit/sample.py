@@ -33,7 +33,8 @@ class Sample:
     In a `row`, a numeric column holds floats, any other column text, and a missing value is None.
 
     `fingerprint` stands for the pixels or the row, whatever the name and the labels. Samples that
-    show one thing have the same `group`, and are kept in one split.
+    show one thing have the same `group`, and are kept in one split. `copies` has the
+    fingerprints that the same photo has or had in other sizes and encodings.
     """
 
     file: str
@@ -44,6 +45,7 @@ class Sample:
     row: dict[str, Cell] = field(default_factory=dict)
     fingerprint: str = ""
     group: str = ""
+    copies: tuple[str, ...] = ()
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Sample":

@@ -12,7 +12,7 @@ from PIL import ExifTags, Image
 from sweepkit import api
 from sweepkit.errors import InputError
 from tests.deploy.trained import lines_of
-from tests.support import KINDS, run, run_json
+from tests.support import KINDS, run, run_json, write_photos
 
 
 def test_bad_files_are_reported_and_the_rest_go_on(trained, tmp_path):
@@ -113,19 +113,19 @@ def test_evaluate_repeats_the_test_score(trained, name):
     found = api.evaluate(made.result.model, made.source, split="test")
     assert found.value == pytest.approx(made.result.test, abs=0.02, rel=0.02)
     assert found.baselines == pytest.approx(made.result.baselines["test"])
-    assert api.evaluate(made.exported, made.source).samples == sum(made.shards.counts.values())
+    assert api.evaluate(made.exported, made.source).samples == made.shards.counts["test"]
 
 
 def test_evaluate_counts_an_unknown_class_as_mistakes(trained, tmp_path):
     made = trained("classify")
-    shutil.copytree(made.source / "red", tmp_path / "new" / "red")
-    shutil.copytree(made.source / "blue", tmp_path / "new" / "purple")
-    right = [
-        a["label"] == "red"
-        for a in api.load(made.exported).predict_many((made.source / "red").iterdir())
-    ]
+    new = write_photos(tmp_path / "new", seed=5)
+    shutil.rmtree(new / "green")
+    (new / "blue").rename(new / "purple")
+    answers = api.load(made.exported).predict_many((new / "red").iterdir())
+    right = [answer["label"] == "red" for answer in answers]
     found = run_json("evaluate", made.exported, tmp_path / "new")
     assert (found["value"], found["unknown_classes"]) == (sum(right) / 60, ["purple"])
+    assert found["seen"] == 0
 
 
 def test_what_is_no_model_is_refused(tracked_home, tmp_path, monkeypatch):

@@ -28,14 +28,15 @@ class Seen:
         return fingerprint in self.trained or fingerprint in self.selected
 
     def among(self, samples: Sequence[Sample], columns: Sequence[str] = ()) -> list[bool]:
-        """Whether each sample was seen. A row is judged by the model's `columns` alone."""
+        """Whether each sample or a copy was seen. A row is judged by the model's `columns`."""
         marks = [sample.fingerprint for sample in samples]
         wanted = set(map(fingerprints.heading, columns))
         names = list(samples[0].row) if samples else []
         if columns and (own := [x for x in names if fingerprints.heading(x) in wanted]) != names:
             rows = [{name: sample.row[name] for name in own} for sample in samples]
             marks = fingerprints.of_rows(rows, [sample.label for sample in samples])
-        return [mark in self for mark in marks]
+        pairs = zip(marks, samples, strict=True)
+        return [mark in self or any(x in self for x in each.copies) for mark, each in pairs]
 
     def to_json(self) -> dict[str, str]:
         return {

@@ -15,7 +15,7 @@ from sweepkit.sample import Sample
 SHARD_BYTES = 256 * 2**20
 PICTURES = "pictures.npy"
 _PICTURE = np.dtype([("checksum", "<u4"), ("thumbnail", f"V{3 * THUMBNAIL**2}")])
-_FIELDS = [name for name in Sample.__slots__ if name != "group"]  # which a split decides
+_FIELDS = [name for name in Sample.__slots__ if name not in ("group", "copies")]
 _BLOCK = tarfile.BLOCKSIZE
 _BLANK = tarfile.TarInfo("").tobuf(tarfile.USTAR_FORMAT)  # no owner and no clock
 _BLANK_SUM = int(_BLANK[148:154], 8) - sum(_BLANK[124:135])

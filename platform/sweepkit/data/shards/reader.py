@@ -33,9 +33,9 @@ MANIFEST, SAMPLES = "manifest.json", "samples"
 class Shards:
     """All the samples in a folder of shards, by position."""
 
-    def __init__(self, path: Path, groups: dict[str, str] | None = None) -> None:
-        """`groups` has the group of each fingerprint that does not name its own."""
-        self.path, self.groups = path, groups or {}
+    def __init__(self, path: Path, relations: dict[str, Any] | None = None) -> None:
+        """`relations` has by fingerprint the `group` and `copies` of samples that have any."""
+        self.path, self.relations = path, relations or {}
         self.manifest: dict[str, Any] = json.loads((path / MANIFEST).read_bytes())
         self.is_old = self.manifest.get("version") == 1
         if not self.is_old:
@@ -53,7 +53,9 @@ class Shards:
             return [self._sample(json.loads(line)) for line in lines]
 
     def _sample(self, stored: dict[str, Any]) -> Sample:
-        stored["group"] = self.groups.get(stored["fingerprint"], stored["fingerprint"])
+        mark = stored["group"] = stored["fingerprint"]
+        if related := self.relations.get(mark):
+            stored |= related | {"copies": tuple(related.get("copies", ()))}
         return Sample.from_json(stored)
 
     @cached_property
@@ -98,7 +100,7 @@ class ShardSet:
         self.path = path if path.is_dir() else path.parent
         self.file = path if not path.is_dir() else _only_split(path)
         split = json.loads(self.file.read_bytes())
-        self.shards = Shards(self.path, split.pop("groups", {}))
+        self.shards = Shards(self.path, split.pop("relations", {}))
         packed = self.shards.manifest
         if self.shards.is_old:
             places = iter(range(sum(packed["counts"].values())))

@@ -19,13 +19,20 @@ _ANCHORS = 64
 type Columns = list[tuple[int, int]]  # a new column, and the earlier one that it is
 
 
-def earlier_photos(new: Sequence[bytes], earlier: Sequence[bytes]) -> dict[int, int]:
-    """By thumbnails. The closest pairs come first, and no photo is taken twice."""
-    count, found, taken = len(new), dict[int, int](), set[int]()
+def earlier_photos(new: Sequence[bytes], earlier: Sequence[bytes]) -> dict[int, tuple[int, bool]]:
+    """By thumbnails, the closest pairs first, with whether each is sure to be the same photo.
+
+    It is not if others are nearly as close, as the frames of a fixed camera are.
+    """
+    count, found, taken = len(new), dict[int, tuple[int, bool]](), set[int]()
     pairs = Thumbnails([*new, *earlier]).pairs(range(count), range(count, count + len(earlier)))
+    distances: dict[int, dict[int, float]] = defaultdict(dict)
+    for distance, ours, theirs in sorted(pairs, reverse=True):
+        distances[ours][theirs] = distances[theirs][ours] = distance
     for distance, ours, theirs in sorted(pairs):
         if distance <= NEAR and ours not in found and theirs not in taken:
-            found[ours] = theirs - count
+            close = sum(x <= 2 * distance for at in (ours, theirs) for x in distances[at].values())
+            found[ours] = (theirs - count, close == 2)
             taken.add(theirs)
     return found
 

@@ -26,28 +26,31 @@ def _settings(data: DataConfig) -> dict[Given, str]:
 
 def recognise(
     record: Record, samples: Sequence[Sample], pictures: Sequence[Picture]
-) -> dict[str, str]:
-    """For samples that were recorded in another form, the fingerprint that they had then.
+) -> dict[str, list[str]]:
+    """Add new samples to the record, with the splits that they had in another form.
 
-    Those that are new to the record are added to it, with the splits that they had in that form.
+    Returns the earlier fingerprints of the photos that were saved again.
     """
-    return _photos(record, pictures) if pictures else _rows(record, samples)
-
-
-def _photos(record: Record, pictures: Sequence[Picture]) -> dict[str, str]:
+    if not pictures:
+        _recognise_rows(record, samples)
+        return {}
     known, here = record.photos(), {each.digest: each.thumbnail for each in pictures}
     new, gone = [x for x in here if x not in known], [x for x in known if x not in here]
     pairs = earlier_photos([here[x] for x in new], record.thumbnails(gone)) if new and gone else {}
-    known |= {new[ours]: gone[theirs] for ours, theirs in pairs.items()}
-    record.copy_splits({mark: earlier for mark in new if (earlier := known.get(mark))})
+    record.copy_splits({new[ours]: gone[theirs] for ours, (theirs, _) in pairs.items()})
+    known |= {new[ours]: gone[theirs] for ours, (theirs, sure) in pairs.items() if sure}
     record.add_photos((mark, here[mark], known.get(mark)) for mark in new)
-    return {mark: earlier for mark in here if (earlier := known.get(mark))}
+
+    def forms(mark: str) -> list[str]:
+        return [earlier, *forms(earlier)] if (earlier := known.get(mark)) else []
+
+    return {mark: forms(mark) for mark in here if known.get(mark)}
 
 
-def _rows(record: Record, samples: Sequence[Sample]) -> dict[str, str]:
+def _recognise_rows(record: Record, samples: Sequence[Sample]) -> None:
     known, here = record.row_fingerprints(), {each.fingerprint for each in samples}
     if not (new := [each for each in samples if each.fingerprint not in known]):
-        return {}
+        return
     rows, found = Cells.of(new), dict[str, str]()
     for table in record.tables():
         ours = rows.only([at for at, mark in enumerate(rows.fingerprints) if mark not in found])
@@ -57,7 +60,6 @@ def _rows(record: Record, samples: Sequence[Sample]) -> dict[str, str]:
                 found.setdefault(ours.fingerprints[a], theirs.fingerprints[b])
     record.add_rows(rows)
     record.copy_splits(found)
-    return found
 
 
 def plan_and_enter(

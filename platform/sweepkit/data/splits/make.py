@@ -1,6 +1,6 @@
 """Split packed samples, and gather what a split's file says of the result."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -17,6 +17,7 @@ from sweepkit.data.splits.review import review
 from sweepkit.sample import SPLITS, Sample, classes_of
 
 FEW = 5  # validation samples below which a class's score is mostly chance
+MOST_COPIES = 8  # more are the frames of a video rather than forms of one photo
 SET_ASIDE = (
     "These samples were split before, as part of more data, and that left one of their splits "
     "empty. They were split anew, so earlier models may have seen some of the test samples."
@@ -68,8 +69,7 @@ def make_split(
         "notes": notes + _class_notes(tally) if indexes["train"] else notes,
         **found,
         **indexes,
-        "groups": _group_names(samples, plan.groups),
-        "earlier": earlier if pictures else {},
+        "relations": _relations(samples, plan.groups, related.copies if pictures else [], earlier),
     }
 
 
@@ -77,10 +77,25 @@ def _plain(samples: Iterable[Sample]) -> list[Sample]:
     return [replace(sample, group="") for sample in samples]
 
 
-def _group_names(samples: Sequence[Sample], groups: list[list[int]]) -> dict[str, str]:
-    """A group is named by its least fingerprint. This has the name for each of the others."""
-    marks = (sorted({samples[index].fingerprint for index in each}) for each in groups)
-    return {mark: name for name, *others in marks for mark in others}
+def _relations(
+    samples: Sequence[Sample],
+    groups: list[list[int]],
+    copies: list[list[int]],
+    earlier: dict[str, list[str]],
+) -> dict[str, dict[str, Any]]:
+    """`Sample.group` and `copies`, by fingerprint. A group is named by its least fingerprint."""
+    found: dict[str, dict[str, Any]] = defaultdict(
+        dict, {mark: {"copies": forms} for mark, forms in earlier.items()}
+    )
+    for members in copies:
+        marks = sorted({samples[index].fingerprint for index in members})
+        for mark in marks if len(marks) <= MOST_COPIES else ():
+            found[mark]["copies"] = earlier.get(mark, []) + [x for x in marks if x != mark]
+    for members in groups:
+        name, *others = sorted({samples[index].fingerprint for index in members})
+        for mark in others:
+            found[mark]["group"] = name
+    return found
 
 
 def _conflict(first: Sample, second: Sample) -> bool:
