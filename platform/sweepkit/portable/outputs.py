@@ -1,14 +1,36 @@
 """From the network's outputs to one prediction per sample, and from that to an answer."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from .geometry import clear_of_cuts, suppress, tiles
+from .geometry import clear_of_cuts, suppress, tiles, to_image
 from .spec import Arrays, Spec
 
 WEAKEST_BOX = 0.01
 MOST_RIVALS = 3000  # suppression takes memory by the square of the number of boxes
+
+
+def by_sample(
+    spec: Spec,
+    outputs: Arrays,
+    windows: np.ndarray,
+    owners: np.ndarray,
+    sizes: Sequence[tuple[int, int]],
+) -> list[Arrays]:
+    """A prediction for each sample, from the outputs for all of their `windows` [n, 4].
+
+    `owners` [n] has each window's sample, ascending, and `sizes` each sample's width and height.
+    """
+    if spec.size:
+        outputs = to_image(outputs, windows, spec.size)
+    starts = np.searchsorted(owners, np.arange(len(sizes) + 1)).tolist()
+    parts: list[Arrays] = [{} for _ in sizes]
+    for name, values in outputs.items():
+        for part, start, stop in zip(parts, starts, starts[1:], strict=False):
+            part[name] = values[start:stop]
+    return [merge(spec, part, *size) for part, size in zip(parts, sizes, strict=True)]
 
 
 def merge(spec: Spec, outputs: Arrays, width: int, height: int) -> Arrays:

@@ -12,9 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from .geometry import to_image
 from .images import MAX_PIXELS, BadImage, as_seen, box_windows, crop_windows, open_image
-from .outputs import answers, merge
+from .outputs import answers, by_sample
 from .proposals import propose
 from .spec import Arrays, Spec
 from .tables import BadRow, RowReader, features
@@ -130,12 +129,10 @@ class Predictor:
         crops = (crop for image in images for crop in image.crops)
         parts = [self.network(np.stack(batch)) for batch in _batches(crops, self.batch)]
         outputs = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        outputs = to_image(outputs, np.vstack([image.windows for image in images]), self.spec.size)
-        starts = np.cumsum([0, *(len(image.windows) for image in images)])
-        return [
-            merge(self.spec, {name: rows[a:b] for name, rows in outputs.items()}, *image.size)
-            for image, a, b in zip(images, starts, starts[1:], strict=False)
-        ]
+        windows = [image.windows for image in images]
+        owners = np.repeat(np.arange(len(images)), [len(each) for each in windows])
+        sizes = [image.size for image in images]
+        return by_sample(self.spec, outputs, np.vstack(windows), owners, sizes)
 
 
 def _check_boxes(boxes: Boxes, width: int, height: int) -> None:

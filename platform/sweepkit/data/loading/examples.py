@@ -13,9 +13,9 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
 from sweepkit.data.shards.reader import Split
-from sweepkit.portable.geometry import to_image, to_input
+from sweepkit.portable.geometry import to_input
 from sweepkit.portable.images import box_windows, open_image
-from sweepkit.portable.outputs import merge
+from sweepkit.portable.outputs import by_sample
 from sweepkit.portable.spec import Arrays, Spec
 from sweepkit.system import storage
 from sweepkit.task import Task
@@ -50,18 +50,9 @@ class Examples:
     def predictions(self, outputs: Arrays) -> list[Arrays]:
         """One prediction per sample, from the decoded outputs of all examples, or of the first."""
         count = len(next(iter(outputs.values())))
-        if self.spec.size:
-            outputs = to_image(outputs, self.windows[:count], self.spec.size)
         samples = self.split.samples[: self.owners[count - 1] + 1]
-        starts = np.searchsorted(self.owners, np.arange(len(samples) + 1)).tolist()
-        parts: list[Arrays] = [{} for _ in samples]
-        for name, values in outputs.items():
-            for part, start, stop in zip(parts, starts, starts[1:], strict=False):
-                part[name] = values[start:stop]
-        return [
-            merge(self.spec, part, sample.width, sample.height)
-            for part, sample in zip(parts, samples, strict=True)
-        ]
+        sizes = [(sample.width, sample.height) for sample in samples]
+        return by_sample(self.spec, outputs, self.windows[:count], self.owners[:count], sizes)
 
 
 def examples_of(split: Split, task: Task, training: bool = False) -> Examples:

@@ -42,7 +42,7 @@ def ensure_shards(
 
     With a `model_table`, a table is read by that model's conventions rather than by its own.
     """
-    paths = list(dict.fromkeys(str(existing("data.source", each)) for each in [data.source]))
+    paths = list(dict.fromkeys(str(existing("data.source", each)) for each in data.sources or [""]))
     settings = {key: value for key, value in asdict(data).items() if key not in _LATER_KEYS}
     settings["source"] = paths
     settings["images"] = data.images and str(existing("data.images", data.images))
