@@ -27,7 +27,7 @@ PATCHES = {
     "fused_adam": ("torch",),
     "ray_start": ("ray",),
     "ray_workers": ("ray",),
-    "timm_import": ("torch", "torchvision"),
+    "timm_import": ("timm", "torch", "torchvision"),
     "tune_imports": ("ray",),
 }
 

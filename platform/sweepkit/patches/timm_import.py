@@ -1,6 +1,8 @@
-"""Import torchvision, which timm needs, without PyTorch's compiler.
+"""Import timm without PyTorch's compiler.
 
-torchvision takes one function from the compiler. It gets a stand-in that imports the real one.
+torchvision takes one function from the compiler, and gets a stand-in that imports the real one.
+timm is told that two optional kinds of attention are missing, which no model uses unless it is
+built with them. That lasts, so this is for sweepkit's own processes alone.
 """
 
 import importlib
@@ -8,23 +10,29 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import SimpleNamespace
-
-from sweepkit import patches
+from typing import Any
 
 UTILS = "torch._dynamo.utils"
+OPTIONAL = ("torch.nn.attention.varlen", "torch.nn.attention.flex_attention")
+
+
+def import_timm() -> None:
+    importlib.import_module("torch")
+    if "torch._dynamo" not in sys.modules:
+        with _standing_in({UTILS: SimpleNamespace(is_compile_supported=_is_compile_supported)}):
+            importlib.import_module("torchvision")
+        with _standing_in({name: None for name in OPTIONAL if name not in sys.modules}):
+            importlib.import_module("timm")
 
 
 @contextmanager
-def compiler_deferred() -> Iterator[None]:
-    """For a block that imports torchvision, after torch itself."""
-    if "torch._dynamo" in sys.modules or not patches.applies("timm_import"):
-        yield
-        return
-    sys.modules[UTILS] = SimpleNamespace(is_compile_supported=_is_compile_supported)  # type: ignore[assignment]
+def _standing_in(modules: dict[str, Any]) -> Iterator[None]:
+    sys.modules.update(modules)
     try:
         yield
     finally:
-        del sys.modules[UTILS]
+        for name in modules:
+            del sys.modules[name]
 
 
 def _is_compile_supported(kind: str) -> bool:

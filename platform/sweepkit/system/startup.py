@@ -10,7 +10,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sweepkit.patches.timm_import import compiler_deferred
+from sweepkit import patches
+from sweepkit.patches.timm_import import import_timm
 from sweepkit.system import process
 
 # Two threads that import one library through different doors can each see half of it.
@@ -28,10 +29,8 @@ def preload(*modules: str) -> None:
             return
         with without_gc():
             for name in missing:
-                if name == "timm" and "torchvision" not in sys.modules:
-                    importlib.import_module("torch")
-                    with compiler_deferred():
-                        importlib.import_module("torchvision")
+                if name == "timm" and process.is_owned() and patches.applies("timm_import"):
+                    import_timm()
                 importlib.import_module(name)
             if process.is_owned():
                 gc.freeze()
