@@ -1,8 +1,8 @@
 """Import timm without PyTorch's compiler.
 
 torchvision takes one function from the compiler, and gets a stand-in that imports the real one.
-timm is told that two optional kinds of attention are missing, which no model uses unless it is
-built with them. That lasts, so this is for sweepkit's own processes alone.
+timm takes a decorator that has a lazy twin. It is also told that two optional kinds of attention
+are missing, which no model uses by default. That lasts, so this is for our own processes alone.
 """
 
 import importlib
@@ -17,11 +17,18 @@ OPTIONAL = ("torch.nn.attention.varlen", "torch.nn.attention.flex_attention")
 
 
 def import_timm() -> None:
-    importlib.import_module("torch")
+    from unittest import mock
+
+    import torch
+
+    def disable(fn: Any = None, recursive: bool = True, **_: object) -> Any:
+        return torch._disable_dynamo(fn, recursive)
+
     if "torch._dynamo" not in sys.modules:
         with _standing_in({UTILS: SimpleNamespace(is_compile_supported=_is_compile_supported)}):
             importlib.import_module("torchvision")
-        with _standing_in({name: None for name in OPTIONAL if name not in sys.modules}):
+        missing = {name: None for name in OPTIONAL if name not in sys.modules}
+        with _standing_in(missing), mock.patch.object(torch.compiler, "disable", disable):
             importlib.import_module("timm")
 
 
