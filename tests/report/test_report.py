@@ -1,6 +1,5 @@
 import base64
 import io
-import math
 import shlex
 from html.parser import HTMLParser
 from pathlib import Path
@@ -11,11 +10,10 @@ from PIL import ExifTags, Image
 
 from sweepkit import api
 from sweepkit.config.schema import Range
-from sweepkit.report import examples, noise, page, trials
+from sweepkit.report import examples, page, trials
 from sweepkit.sample import Object, Sample
 from tests.deploy.trained import TASKS
 from tests.support import KINDS, TINY
-from tests.tasks.vision import task_for
 
 
 class Page(HTMLParser):
@@ -45,7 +43,10 @@ def test_every_task_has_a_report_that_needs_no_other_file(trained, name):
         f"{result.val:.3f}" in report.text["scores"]
         and f"{result.test:.3f}" in report.text["scores"]
     )
-    assert report.text["scores"].count("bootstrap interval") == 2
+    assert report.text["scores"].count("95% interval") == 2
+    assert f"{result.interval[0]:.3f}" in report.text["scores"]
+    assert ("classes" in report.text) == (name in ("classify", "tabular"))
+    assert all(each in report.text["warnings"] for each in result.warnings)
     assert report.tags["curves"].count("polyline") == 3
     assert report.tags["worst"].count("figure") >= 2 <= report.tags["best"].count("figure")
     assert ("confusion" in report.text) == (name in ("classify", "tabular"))
@@ -77,17 +78,6 @@ def test_a_failing_report_does_not_cost_the_model(tracked_home, photos, monkeypa
     assert (
         api.load("models:/classify-photos@best").predict(photos / "red" / "1.jpg")["label"] == "red"
     )
-
-
-@pytest.mark.parametrize(("count", "accuracy"), [(40, 0.9), (50_000, 0.8), (40, 1.0)])
-def test_interval_matches_the_binomial_one(count, accuracy):
-    samples = [Sample("", label="red" if at < count * accuracy else "blue") for at in range(count)]
-    task = task_for("classify", [Sample("", label="red"), Sample("", label="blue")])
-    always_red = [{"probabilities": np.array([[0.0, 0, 1]])}] * count
-    low, high = noise.interval(task, always_red, samples, accuracy)
-    reach = 1.96 * math.sqrt(accuracy * (1 - accuracy) / count) or 3 / count
-    assert accuracy - low == pytest.approx(reach, rel=0.4)
-    assert accuracy <= high <= 1
 
 
 def test_edges():

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from sweepkit import api
+from sweepkit.cli.summary import class_table, score, with_warnings
 from sweepkit.system.home import in_use
 
 if TYPE_CHECKING:
@@ -77,12 +78,12 @@ def _describe(result: "Result") -> str:
     from sweepkit.tracking import store
 
     values = [f"{key}={brief(value)}" for key, value in result.params.items()]
-    lines = {"winner": " ".join([*values, f"at epoch {result.epoch}"])}
+    lines = {"target": f"the column {result.target!r}"} if result.target else {}
+    lines["metric"] = f"{result.metric}: {result.metric_reason}"
+    lines["winner"] = " ".join([*values, f"at epoch {result.epoch}"])
     for split, scores in result.scores.items():
-        value, baseline = (
-            number(each[result.metric]) for each in (scores, result.baselines[split])
-        )
-        lines[split] = f"{result.metric} {value} (trivial baseline {baseline})"
+        value, baseline = scores[result.metric], result.baselines[split][result.metric]
+        lines[split] = f"{result.metric} {score(value, result.intervals.get(split), baseline)}"
         if leaked := result.leaks.get(split):
             lines[split] += f"; flattered by {leaked} samples that an earlier split also has"
     lines["model"] = result.model
@@ -92,11 +93,10 @@ def _describe(result: "Result") -> str:
         lines["MLflow"] = (
             "" if store.is_server() else "run `sweepkit ui`, then open "
         ) + result.link
-    return "\n".join(f"{name:<7} {text}" for name, text in lines.items())
-
-
-def number(value: float | None) -> str:
-    return "undefined" if value is None else f"{value:.4f}"
+    quoted = [*result.scores][-1]
+    classes = class_table(result.classes.get(quoted, {}), f"{quoted} samples")
+    text = "\n".join(f"{name:<7} {text}" for name, text in lines.items())
+    return with_warnings([text, classes], result.warnings)
 
 
 def _describe_dry_run(run: "DryRun") -> str:

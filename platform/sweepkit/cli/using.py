@@ -10,7 +10,8 @@ from typing import Annotated
 import typer
 
 from sweepkit import api
-from sweepkit.cli.training import Json, number
+from sweepkit.cli.summary import number
+from sweepkit.cli.training import Json
 from sweepkit.errors import InputError
 from sweepkit.system import home
 

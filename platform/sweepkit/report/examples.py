@@ -21,6 +21,7 @@ from sweepkit.portable.outputs import answers
 from sweepkit.portable.spec import Arrays
 from sweepkit.report.charts import Axis, Series, chart
 from sweepkit.sample import Sample
+from sweepkit.scores.scorecard import decisions
 from sweepkit.task import Task
 
 SHOWN, SIDE = 6, 320  # of the best and of the worst; a picture's longer side
@@ -42,15 +43,11 @@ def _spread(count: int) -> list[int]:
     return np.linspace(0, count - 1, min(count, MOST_SCORED), dtype=int).tolist()
 
 
-def _classifies(task: Task, predictions: Sequence[Arrays]) -> bool:
-    return task.labels in ("classes", "table") and "probabilities" in predictions[0]
-
-
 def extremes(task: Task, predictions: Sequence[Arrays], split: Split) -> dict[str, list[Example]]:
     """By the probability of the true class, or else by each sample's own score."""
     samples, spec = split.samples, task.spec()
     metric = task.metric
-    if _classifies(task, predictions):
+    if task.classifies(predictions[0]):
         ids = [task.class_ids.get(str(sample.label)) for sample in samples]
         pairs = enumerate(zip(predictions, ids, strict=True))
         merit = {i: 0 if at is None else p["probabilities"][0, at] for i, (p, at) in pairs}
@@ -58,7 +55,7 @@ def extremes(task: Task, predictions: Sequence[Arrays], split: Split) -> dict[st
         merit = {
             i: task.score([predictions[i]], [samples[i]])[metric] for i in _spread(len(samples))
         }
-    sign = 1 if _classifies(task, predictions) or task.metrics[metric] else -1
+    sign = 1 if task.classifies(predictions[0]) or task.metrics[metric] else -1
     order = sorted((i for i in merit if math.isfinite(merit[i])), key=lambda i: sign * merit[i])
 
     # The best of each class in turn: the very best are often all alike.
@@ -123,11 +120,10 @@ def _uri(image: Image.Image, kind: str) -> str:
 
 def confusion(task: Task, predictions: Sequence[Arrays], split: Split) -> dict[str, Any] | None:
     """Counts by (true class, predicted class), and the classes if a matrix can show them all."""
-    if not _classifies(task, predictions):
+    if not task.classifies(predictions[0]):
         return None
-    guesses = np.concatenate([each["probabilities"] for each in predictions]).argmax(axis=1)
     truths = [str(sample.label) for sample in split.samples]
-    counts = Counter(zip(truths, (task.classes[at] for at in guesses), strict=True))
+    counts = Counter(zip(truths, decisions(task, predictions), strict=True))
     return {
         "classes": task.classes if len(task.classes) <= MOST_CLASSES else None,
         "counts": counts,

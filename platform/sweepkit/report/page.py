@@ -15,33 +15,33 @@ from sweepkit.data.shards.reader import ShardSet
 from sweepkit.engine.history import Lineage, brief
 from sweepkit.engine.trained import TrainedModel
 from sweepkit.portable.spec import Arrays
-from sweepkit.report import examples, trials
+from sweepkit.report import examples
+from sweepkit.report.trials import TrialSummary, against, curves, edge
+from sweepkit.scores.scorecard import Scorecard, worst_first
+from sweepkit.scores.warnings import target_of
 from sweepkit.system import storage
 from sweepkit.system.privacy import redact
 
 
 @dataclass(frozen=True)
 class ReportData:
-    """Scores, baselines and intervals are by split."""
-
     name: str
     model: TrainedModel
     shards: ShardSet
     predictions: Sequence[Arrays]  # on the validation split
-    scores: dict[str, dict[str, float]]
-    baselines: dict[str, dict[str, float]]
-    intervals: dict[str, trials.Band]
-    lines: Sequence[trials.Line]  # the winner first
+    cards: dict[str, Scorecard]  # by split
+    warnings: list[str]
+    trials: Sequence[TrialSummary]  # the winner first
     seconds: float
     activities: Counter[str]  # seconds, summed over the trials
     lineage: Lineage  # the winner's
     command: str
 
 
-def write(story: ReportData, path: Path) -> None:
-    task, lines, split = story.model.task, story.lines, story.shards.splits["val"]
-    space = {key: axis for key, axis in task.config.sweep.space.items() if key in lines[0].params}
-    edges = {key: trials.edge(lines[0].params[key], axis) for key, axis in space.items()}
+def write(data: ReportData, path: Path) -> None:
+    task, trials, split = data.model.task, data.trials, data.shards.splits["val"]
+    space = {key: axis for key, axis in task.config.sweep.space.items() if key in trials[0].params}
+    edges = {key: edge(trials[0].params[key], axis) for key, axis in space.items()}
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -56,21 +56,22 @@ def write(story: ReportData, path: Path) -> None:
         "redact": redact,
     }
     page = environment.get_template("page.html").render(
-        vars(story),
+        vars(data),
         task=task,
         metric=task.metric,
-        winner=lines[0],
+        winner=trials[0],
         space=space,
         edges={key: way for key, way in edges.items() if way},
-        curves=trials.curves(lines, task.metric),
-        scatters=[trials.against(lines, k, a, story.intervals["val"]) for k, a in space.items()],
-        extremes=examples.extremes(task, story.predictions, split),
-        confusion=examples.confusion(task, story.predictions, split),
-        precision_recall=examples.precision_recall(task, story.predictions, split),
-        filters=examples.filters(story.model.network),
-        manifest=story.shards.manifest,
-        leak=summary.leak_warning(story.shards),
-        sizes=summary.sizes(story.shards),
+        curves=curves(trials, task.metric),
+        scatters=[against(trials, k, a, data.cards["val"].interval) for k, a in space.items()],
+        extremes=examples.extremes(task, data.predictions, split),
+        confusion=examples.confusion(task, data.predictions, split),
+        precision_recall=examples.precision_recall(task, data.predictions, split),
+        filters=examples.filters(data.model.network),
+        manifest=data.shards.manifest,
+        target=target_of(task),
+        classes=worst_first([*data.cards.values()][-1].classes),
+        sizes=summary.sizes(data.shards),
         version=__version__,
         written=datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
     )

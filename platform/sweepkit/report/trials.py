@@ -10,14 +10,14 @@ from markupsafe import Markup
 from sweepkit.config.schema import Range
 from sweepkit.engine.history import Row, brief
 from sweepkit.report.charts import Axis, Series, chart
+from sweepkit.scores.interval import Interval
 
 MOST_CURVES = 100
 EDGE = 0.1  # the share of a range, at either end, that counts as its edge
-type Band = tuple[float, float] | None
 
 
 @dataclass(frozen=True)
-class Line:
+class TrialSummary:
     """A trial as the report lists it."""
 
     number: int
@@ -32,19 +32,21 @@ class Line:
     origin: str = ""  # of a trial that began as a copy
 
 
-def curves(lines: Sequence[Line], metric: str) -> dict[str, Markup]:
-    """`lines` start with the winner, which is drawn last."""
-    shown = [line for line in lines[:MOST_CURVES] if line.history][::-1]
-    longest = max(len(line.history) for line in shown)
+def curves(trials: Sequence[TrialSummary], metric: str) -> dict[str, Markup]:
+    """`trials` start with the winner, which is drawn last."""
+    shown = [trial for trial in trials[:MOST_CURVES] if trial.history][::-1]
+    longest = max(len(trial.history) for trial in shown)
     epochs = Axis(1, longest, whole=True) if longest > 1 else Axis(0.5, 1.5, whole=True)
     names = {f"val_{metric}": f"Validation {metric}", "val_loss": "Validation loss"}
     charts = {}
     for key, title in (names | {"train_loss": "Training loss"}).items():
         series = [
             Series(
-                line.name, line.style, *([row[k] for row in line.history] for k in ("epoch", key))
+                trial.name,
+                trial.style,
+                *([row[k] for row in trial.history] for k in ("epoch", key)),
             )
-            for line in shown
+            for trial in shown
         ]
         values = [value for each in series for value in each.ys if math.isfinite(value)]
         # One trial that blew up would flatten all the others.
@@ -53,8 +55,10 @@ def curves(lines: Sequence[Line], metric: str) -> dict[str, Markup]:
     return charts
 
 
-def against(lines: Sequence[Line], key: str, axis: list[Any] | Range, band: Band) -> Markup:
-    scored = [(line, line.value) for line in lines if line.value is not None][::-1]
+def against(
+    trials: Sequence[TrialSummary], key: str, axis: list[Any] | Range, interval: Interval | None
+) -> Markup:
+    scored = [(trial, trial.value) for trial in trials if trial.value is not None][::-1]
     if isinstance(axis, Range):
         x, places = Axis.around([axis.low, axis.high], axis.log), [t.params[key] for t, _ in scored]
     else:
@@ -66,7 +70,9 @@ def against(lines: Sequence[Line], key: str, axis: list[Any] | Range, band: Band
         # Side by side, so that equal scores do not hide each other.
         places = [values.index(t.params[key]) + 0.06 * (t.number % 5 - 2) for t, _ in scored]
     series = [Series(t.name, t.style, [at], [y]) for (t, y), at in zip(scored, places, strict=True)]
-    return chart(series, x, Axis.around([*(y for _, y in scored), *(band or ())]), key, band)
+    return chart(
+        series, x, Axis.around([*(y for _, y in scored), *(interval or ())]), key, interval
+    )
 
 
 def edge(value: Any, axis: list[Any] | Range) -> str | None:

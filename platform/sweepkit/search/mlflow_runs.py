@@ -83,11 +83,15 @@ class MlflowRuns:
         summary |= {f"test_{k}": v for k, v in winner["scores"].get("test", {}).items()}
         for split, scores in winner["baselines"].items():
             summary[f"baseline_{split}_{self.study.goal.metric}"] = scores[self.study.goal.metric]
+        for split, ends in winner.get("intervals", {}).items():  # version 1 has none
+            name = f"{'best_val' if split == 'val' else split}_{self.study.goal.metric}"
+            summary |= {f"{name}_low": ends[0], f"{name}_high": ends[1]} if ends else {}
+        warnings = {"warnings": "\n".join(winner["warnings"])} if winner.get("warnings") else {}
         weights, config = Path(winner["model"]), self.config.with_values(winner["params"])
         report = {"": Path(winner["report"])} if winner["report"] else {}
         return replace(
             run,
-            tags=run.tags | {"winner": winner["name"], "model": winner["model"]},
+            tags=run.tags | {"winner": winner["name"], "model": winner["model"]} | warnings,
             summary=run.summary | summary | winner["figures"],
             artifacts={"checkpoint": weights} | report,
             model=registry.Entry(

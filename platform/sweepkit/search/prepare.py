@@ -8,6 +8,7 @@ from sweepkit.data.shards import summary
 from sweepkit.data.shards.build import ensure_shards
 from sweepkit.engine.workspace import Job, Workspace
 from sweepkit.model import find_model
+from sweepkit.scores.warnings import target_of
 from sweepkit.search import budget
 from sweepkit.system.console import say
 from sweepkit.system.device import Device
@@ -22,7 +23,10 @@ def prepare(config: Config, candidates: list[Config]) -> Workspace:
     say(summary.brief(shards))
     keep_freed_memory()
     workspace = Workspace(Job(shards.file, config.cache.gigabytes))
-    for note in workspace.task(config).notes():
+    task = workspace.task(config)
+    if target := target_of(task):
+        say(f"Predicting the column {target!r}; data.target names another.")
+    for note in task.notes():
         say(note)
     for model in {repr(each.model): each.model for each in candidates}.values():
         find_model(model).weights_file()

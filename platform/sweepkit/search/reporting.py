@@ -1,4 +1,4 @@
-"""The study and the winner, as the report tells them."""
+"""The study and the winner, as the report needs them."""
 
 import json
 import shlex
@@ -7,7 +7,9 @@ from collections import Counter
 from sweepkit.config.load import load
 from sweepkit.config.schema import Config
 from sweepkit.data.shards.reader import ShardSet
-from sweepkit.report import noise, page, trials
+from sweepkit.report import page
+from sweepkit.report.trials import TrialSummary
+from sweepkit.scores.interval import Interval
 from sweepkit.search.study import Study, name_of
 from sweepkit.search.winner import Winner
 from sweepkit.system.console import say
@@ -27,12 +29,6 @@ def write_report(study: Study, shards: ShardSet, best: Winner) -> str | None:
 
 def _report_data(study: Study, shards: ShardSet, best: Winner) -> page.ReportData:
     task = best.model.task
-    intervals = {
-        split: noise.interval(
-            task, each, shards.splits[split].samples, best.scores[split][task.metric]
-        )
-        for split, each in best.predictions.items()
-    }
     activities: Counter[str] = Counter()
     for trial in study.trials:
         spent = (pair for pair in trial.stats.items() if pair[0].startswith("seconds_"))
@@ -42,10 +38,9 @@ def _report_data(study: Study, shards: ShardSet, best: Winner) -> page.ReportDat
         model=best.model,
         shards=shards,
         predictions=best.predictions["val"],
-        scores=best.scores,
-        baselines=best.baselines,
-        intervals=intervals,
-        lines=_lines(study, intervals["val"]),
+        cards=best.cards,
+        warnings=best.warnings,
+        trials=_trials(study, best.cards["val"].interval),
         seconds=study.seconds,
         activities=activities,
         lineage=study.lineage(best.trial),
@@ -53,17 +48,17 @@ def _report_data(study: Study, shards: ShardSet, best: Winner) -> page.ReportDat
     )
 
 
-def _lines(study: Study, band: trials.Band) -> list[trials.Line]:
+def _trials(study: Study, interval: Interval | None) -> list[TrialSummary]:
     ranking = study.ranking()
     ranked = {trial.number for trial, _ in ranking}
-    lines: list[trials.Line] = []
+    summaries: list[TrialSummary] = []
     for trial, row in [*ranking, *((t, None) for t in study.trials if t.number not in ranked)]:
         value, epoch = (study.goal.value(row), int(row["epoch"])) if row else (None, None)
-        close = band and value is not None and band[0] <= value <= band[1]
-        style = "winner" if not lines else "close" if close else "other"
+        close = interval and value is not None and interval[0] <= value <= interval[1]
+        style = "winner" if not summaries else "close" if close else "other"
         fields = (trial.number, trial.name, trial.params, trial.status, trial.reason, trial.history)
-        lines.append(trials.Line(*fields, value, epoch, style, trial.origin))
-    return lines
+        summaries.append(TrialSummary(*fields, value, epoch, style, trial.origin))
+    return summaries
 
 
 def command(config: Config) -> str:

@@ -1,6 +1,5 @@
 """The steps that `train` and `sweep` share: prepare, run the trials, score the winner."""
 
-import math
 import shutil
 import time
 from collections.abc import Callable
@@ -13,6 +12,9 @@ from sweepkit.engine.history import Goal
 from sweepkit.engine.workspace import Workspace
 from sweepkit.errors import InputError
 from sweepkit.portable.outputs import answers
+from sweepkit.scores.interval import Interval
+from sweepkit.scores.scorecard import ClassScore, for_json
+from sweepkit.scores.warnings import target_of
 from sweepkit.search import winner
 from sweepkit.search.mlflow_runs import MlflowRuns
 from sweepkit.search.prepare import prepare, sized
@@ -22,6 +24,7 @@ from sweepkit.search.study import Study, Trial, folder_of, name_of
 from sweepkit.system import home, storage
 from sweepkit.system.console import say
 from sweepkit.system.privacy import redact
+from sweepkit.task import Task
 from sweepkit.tracking import store, ui
 from sweepkit.tracking.mirror import PARENT, MlflowLogger
 
@@ -43,6 +46,12 @@ class Result:
     baselines: dict[str, dict[str, float | None]]
     leaks: dict[str, int]  # samples of each split that have a copy in an earlier one
     link: str | None
+    target: str | None  # the column that is predicted
+    metric_reason: str
+    interval: Interval | None  # 95%, of the test score, or of the validation score without one
+    intervals: dict[str, Interval | None]  # by split
+    classes: dict[str, dict[str, ClassScore]]  # by split, then by a classifier's classes
+    warnings: list[str]
 
 
 def run_study(
@@ -64,7 +73,9 @@ def run_study(
         folder = folder_of(kind, config, workspace.shards.hash)
         waiting = "Another process is running this same command. Waiting for it."
         with storage.holding(folder.with_suffix(".lock"), lambda: say(waiting)):
-            study = _open(kind, folder, config, Goal.of(workspace.task(config)))
+            task = workspace.task(config)
+            study = _open(kind, folder, config, Goal.of(task))
+            config = _keep_metric(study, task)
             _run(kind, study, workspace, config, logger, run_trials)
             study.save(tracked=logger.close())
     finally:
@@ -74,7 +85,7 @@ def run_study(
                 "Nothing is lost: the same command sends the rest.",
                 style="yellow",
             )
-    return _result(study, workspace, logger)
+    return _result(study, task, workspace, logger)
 
 
 def _open(kind: str, folder: Path, config: Config, goal: Goal) -> Study:
@@ -92,6 +103,16 @@ def _open(kind: str, folder: Path, config: Config, goal: Goal) -> Study:
         ended = len(study.trials) - len(study.unfinished())
         say(f"Resuming: {ended} of {len(study.trials)} trials had ended.")
     return study
+
+
+def _keep_metric(study: Study, task: Task) -> Config:
+    """A study goes on by the metric that it began with. Version 1 did not look at the data."""
+    config = task.config
+    began = next(iter(task.metrics)) if study.trials and not config.train.metric else None
+    metric = study.metadata.get("metric") or began or task.metric
+    study.goal = Goal(metric, task.metrics[metric])
+    study.save(metric=metric)
+    return config if metric == task.metric else config.with_values({"train.metric": metric})
 
 
 def _run(
@@ -149,8 +170,11 @@ def _conclude(study: Study, workspace: Workspace, config: Config, logger: Mlflow
             "epoch": int(best.row["epoch"]),
             "trials": len(study.trials),
             "model": str(best.path),
-            "scores": best.scores,
-            "baselines": best.baselines,
+            "scores": {split: card.scores for split, card in best.cards.items()},
+            "baselines": {split: card.baselines for split, card in best.cards.items()},
+            "intervals": {split: card.interval for split, card in best.cards.items()},
+            "classes": {split: card.classes for split, card in best.cards.items()},
+            "warnings": best.warnings,
             "figures": stats,
             "columns": [column["name"] for column in spec.columns],
             "fields": list(answers(spec, best.predictions["val"][0])[0]),
@@ -159,15 +183,14 @@ def _conclude(study: Study, workspace: Workspace, config: Config, logger: Mlflow
     )
 
 
-def _result(study: Study, workspace: Workspace, logger: MlflowLogger) -> Result:
+def _result(study: Study, task: Task, workspace: Workspace, logger: MlflowLogger) -> Result:
+    """A winner of version 1 has no intervals, classes or warnings on record."""
     best, metric, run_id = study.metadata["winner"], study.goal.metric, logger.run_ids.get(PARENT)
     scores, baselines = (
-        {
-            split: {name: value if math.isfinite(value) else None for name, value in each.items()}
-            for split, each in best[kind].items()
-        }
+        {split: for_json(each) for split, each in best[kind].items()}
         for kind in ("scores", "baselines")
     )
+    intervals = {s: ends and (ends[0], ends[1]) for s, ends in best.get("intervals", {}).items()}
     place = logger.experiment_id
     return Result(
         metric=metric,
@@ -183,4 +206,10 @@ def _result(study: Study, workspace: Workspace, logger: MlflowLogger) -> Result:
         baselines=baselines,
         leaks=workspace.shards.manifest.get("leaks", {}),
         link=ui.link(place, run_id, bool(best["params"])) if place and run_id else None,
+        target=target_of(task),
+        metric_reason=task.metric_reason if metric == task.metric else "as when this sweep began",
+        interval=intervals.get("val" if scores.get("test", {}).get(metric) is None else "test"),
+        intervals=intervals,
+        classes=best.get("classes", {}),
+        warnings=best.get("warnings", workspace.shards.warnings),
     )

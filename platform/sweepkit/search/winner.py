@@ -15,6 +15,8 @@ from sweepkit.errors import InputError, SweepkitError
 from sweepkit.models.backbone import Network
 from sweepkit.patches.cpu_layers import sped_up
 from sweepkit.portable.spec import Arrays
+from sweepkit.scores.scorecard import Scorecard, scorecard
+from sweepkit.scores.warnings import score_warnings
 from sweepkit.search.study import Study, Trial
 from sweepkit.system import storage
 from sweepkit.system.device import Device
@@ -28,8 +30,8 @@ class Winner:
     path: Path
     # By split: "val", and "test" if there is one.
     predictions: dict[str, list[Arrays]]
-    scores: dict[str, dict[str, float]]
-    baselines: dict[str, dict[str, float]]
+    cards: dict[str, Scorecard]
+    warnings: list[str]  # about the data, then about the scores
 
 
 def leader(study: Study) -> tuple[Trial, Row]:
@@ -67,15 +69,11 @@ def finalize(study: Study, workspace: Workspace, config: Config) -> Winner:
         network.load_state_dict(trained)
         loader = Loader(workspace, task, "test", device, Clock(), depth=depth, keep=False)
         outputs["test"], _ = Scorer(sped_up(network, device), loader).run()
-    predictions, scores, baselines = {}, {}, {}
+    predictions, cards = {}, {}
     for split, decoded in outputs.items():
         examples = workspace.examples(task, split)
-        samples = examples.split.samples
         predictions[split] = examples.predictions(decoded)
-        scores[split] = _floats(task.score(predictions[split], samples))
-        baselines[split] = _floats(task.score(task.baseline(samples), samples))
-    return Winner(trial, row, model, path, predictions, scores, baselines)
-
-
-def _floats(scores: dict[str, float]) -> dict[str, float]:
-    return {name: float(value) for name, value in scores.items()}
+        cards[split] = scorecard(task, predictions[split], examples.split.samples)
+    warnings = [*workspace.shards.warnings]
+    warnings += score_warnings(task, cards, workspace.shards.splits["train"].samples)
+    return Winner(trial, row, model, path, predictions, cards, warnings)
