@@ -21,11 +21,22 @@ if TYPE_CHECKING:
     from sweepkit.search.dry_run import DryRun
     from sweepkit.search.run import Result
 
+URIS = ("models:/", "runs:/", "mlflow-artifacts:/", "file://")
+
 
 def _load(config: str | Path, overrides: tuple[str, ...]) -> "Config":
     from sweepkit.config.load import load
 
-    return load(config, overrides)
+    loaded = load(config, overrides)
+    if not (weights := loaded.model.weights):
+        return loaded
+    from sweepkit.search import going_on
+
+    with located(weights) as path:
+        file = going_on.lasting_file(path, temporary=weights.startswith(URIS))
+    if inherited := going_on.inherited_settings(file, loaded):
+        loaded = load(config, overrides, inherited)
+    return loaded.with_values({"model.weights": str(file)})
 
 
 @guest()
@@ -88,7 +99,7 @@ def sweep(config: str | Path, *overrides: str) -> "Result":
 @contextmanager
 def located(model: str | Path) -> Iterator[Path]:
     """Where a model's files are. Those of an MLflow URI may last only as long as the block."""
-    if str(model).startswith(("models:/", "runs:/", "mlflow-artifacts:/", "file://")):
+    if str(model).startswith(URIS):
         from sweepkit.tracking import registry
 
         with guest(), registry.fetched(str(model)) as folder:

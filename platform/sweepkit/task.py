@@ -133,6 +133,14 @@ class Task(ABC):
         return {}
 
     @property
+    def first_class_output(self) -> int | None:
+        """Where the head's last layer has an output for each class, in order: the first's index.
+
+        A model that goes on from one with other classes then keeps what was learnt of each.
+        """
+        return None
+
+    @property
     def metric(self) -> str:
         """The metric that picks the best epoch and the best trial."""
         return self.config.train.metric or next(iter(self.metrics))

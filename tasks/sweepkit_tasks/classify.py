@@ -79,6 +79,10 @@ class Classify(Task):
             targets["weight"] = np.array([self._weights.get(label, 0.0)])
         return targets
 
+    @property
+    def first_class_output(self) -> int | None:
+        return None if self.options.output == "sigmoid" else 0
+
     def head(self, shapes: Sequence[Shape]) -> Module:
         options, (shape,) = self.options, shapes
         if options.output == "sigmoid" and len(self.classes) != 2:

@@ -83,6 +83,10 @@ class Detect(Detector):
             "labels": np.where(inside, truth["labels"], -1)[rows, order],
         }
 
+    @property
+    def first_class_output(self) -> int | None:
+        return 5
+
     def head(self, shapes: Sequence[Shape]) -> Module:
         bias = [math.log(PRIOR / (1 - PRIOR))] + [0.0] * (4 + len(self.classes))
         return heads.Pyramid(shapes, self.config.data.size, self.stride, self.options.width, bias)

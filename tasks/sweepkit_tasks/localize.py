@@ -59,6 +59,10 @@ class Localize(BoxTask):
     def spec(self) -> Spec:
         return replace(super().spec(), max_boxes=1)
 
+    @property
+    def first_class_output(self) -> int | None:
+        return 4 if self.stride is None else 13
+
     def head(self, shapes: Sequence[Shape]) -> Module:
         if self.stride is None:
             return heads.ConvBox(shapes[-1], self.fitted["mean_box"], len(self.classes))

@@ -84,6 +84,10 @@ class RCNN(Detector):
             "boxes": np.where(covers[:, None], truth["boxes"][0, nearest], np.nan)[:, None],
         }
 
+    @property
+    def first_class_output(self) -> int | None:
+        return 0
+
     def head(self, shapes: Sequence[Shape]) -> Module:
         output = nn.Linear(math.prod(shapes[-1]), len(self.classes) + 1 + 4 * self.options.refine)
         nn.init.zeros_(output.weight)

@@ -10,8 +10,8 @@ from sweepkit.cluster.shared import SharedStorage, location
 from sweepkit.config.schema import ModelConfig
 from sweepkit.data.shards.reader import ShardSet
 from sweepkit.engine.history import Row, best_path, last_path
+from sweepkit.engine.stored import starting_file
 from sweepkit.engine.workspace import Job
-from sweepkit.model import find_model
 from sweepkit.search.study import ENDED, Study, Trial
 from sweepkit.system.console import say
 from sweepkit.system.privacy import redact
@@ -43,7 +43,7 @@ class DriverFiles:
         return SharedPaths(self.shared, self.run, self.shards, self._weights_of(model), folder)
 
     def _weights_of(self, model: ModelConfig) -> str | None:
-        if not (file := find_model(model).weights_file()):
+        if not (file := starting_file(model)):
             return None
         if file not in self._weights:  # timm tells a file's format by its suffix
             self._weights[file] = self.shared.publish({f"weights{file.suffix}": file})

@@ -1,6 +1,6 @@
 """Merge a config's layers: the task's shipped defaults, the user's file, then overrides."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,13 @@ from sweepkit.errors import InputError
 from sweepkit.task import find_task, task_names
 
 
-def load(name: str | Path, overrides: Sequence[str] = ()) -> Config:
-    """The config that a command's CONFIG and KEY=VALUE arguments describe."""
+def load(
+    name: str | Path, overrides: Sequence[str] = (), inherited: Mapping[str, Any] | None = None
+) -> Config:
+    """The config that a command's CONFIG and KEY=VALUE arguments describe.
+
+    `inherited` values replace those of shipped configs, and never what the user has set.
+    """
     name = str(name)
     if name in task_names() and name not in layers.shipped():
         stack = [[Setting("task", name, "")]]
@@ -48,6 +53,13 @@ def load(name: str | Path, overrides: Sequence[str] = ()) -> Config:
                 raise InputError(f"{setting.place}{error}") from None
             if setting.key in PATH_KEYS:
                 written[setting.key] = setting.raw
+    shipped = str(layers.shipped_folder())
+    own = (each for layer in stack for each in layer if not each.place.startswith(shipped))
+    named = {setting.key.removeprefix(f"{SPACE}.") for setting in own}
+    for key, value in (inherited or {}).items():
+        if key not in named:
+            values[key] = value
+            space.pop(key, None)
     config = Config(task, options(), written=written).with_values(values | {SPACE: space})
     check(config)
     return config

@@ -55,12 +55,9 @@ def open_model(path: Path) -> Opened:
 
 
 def exported_task(folder: Path) -> "Task":
-    from sweepkit.config.load import restore
-    from sweepkit.task import find_task
+    from sweepkit.engine.stored import stored_task
 
-    metadata = exported.read_metadata(folder)
-    config = restore(metadata["config"])
-    return find_task(config.task)(config, metadata["classes"], metadata["fitted"])
+    return stored_task(exported.read_metadata(folder))
 
 
 def exported_seen(file: Path) -> Seen | None:

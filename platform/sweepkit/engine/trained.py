@@ -6,15 +6,15 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from sweepkit.config.load import restore
 from sweepkit.data.seen import Seen
 from sweepkit.data.shards.reader import ShardSet
 from sweepkit.engine import checkpoint
+from sweepkit.engine.stored import stored_task
 from sweepkit.engine.workspace import Workspace
 from sweepkit.errors import InputError
-from sweepkit.models.backbone import Network, build_backbone
+from sweepkit.models.backbone import Network, build_backbone, stage_weights
 from sweepkit.system import storage
-from sweepkit.task import Task, Tensors, find_task
+from sweepkit.task import Task, Tensors
 
 
 class Decoded(nn.Module):
@@ -52,11 +52,10 @@ class TrainedModel:
             raise InputError(str(error)) from None
         if "config" not in metadata:
             raise InputError(f"{path} is a trial's checkpoint. Use the `model` that was printed.")
-        config = restore(metadata["config"])
-        task = find_task(config.task)(config, metadata["classes"], metadata["fitted"])
+        task = stored_task(metadata)
         with torch.random.fork_rng(devices=[]):  # loading must not reseed the caller's program
-            network = Network(build_backbone(config, task, load=False), task)
-        network.load_state_dict(weights)
+            network = Network(build_backbone(task.config, task, load=False), task)
+        network.load_state_dict(stage_weights(weights, network))
         seen = Seen.from_json(metadata["seen"]) if metadata.get("seen") else None
         return cls(task, network.eval(), metadata.get("shards"), metadata.get("split", ""), seen)
 
@@ -82,4 +81,6 @@ class TrainedModel:
 
 
 def _seen_in(shards: ShardSet) -> Seen:
-    return Seen.of(shards.splits["train"].samples, shards.splits["val"].samples)
+    own = Seen.of(shards.splits["train"].samples, shards.splits["val"].samples)
+    inherited = shards.manifest.get("inherited")  # from the model that training went on from
+    return own | Seen.from_json(inherited) if inherited else own

@@ -13,6 +13,8 @@ from sweepkit.cache.features import FeatureCache
 from sweepkit.config.schema import Config
 from sweepkit.data.loading.examples import Examples, examples_of
 from sweepkit.data.shards.reader import ShardSet, Split
+from sweepkit.engine.earlier import backbone_from
+from sweepkit.engine.stored import earlier_file
 from sweepkit.models.backbone import Backbone, Stages, blank_input, build_backbone, design_of
 from sweepkit.models.frozen import freeze
 from sweepkit.system import storage
@@ -69,7 +71,12 @@ class Workspace:
     def backbone(self, task: Task) -> Backbone:
         config = task.config
         key = (design_of(config, task), asdict(replace(config.model, frozen=0)), config.train.seed)
-        return self._keep("backbone", key, lambda: build_backbone(config, task))
+
+        def make() -> Backbone:
+            file = earlier_file(config.model)
+            return backbone_from(file, task) if file else build_backbone(config, task)
+
+        return self._keep("backbone", key, make)
 
     def frozen(self, task: Task, index: int, device: Device) -> Stages:
         """Stage `index`, ready to run frozen."""

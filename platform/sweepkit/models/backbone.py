@@ -2,7 +2,7 @@
 
 import copy
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,7 +15,7 @@ from sweepkit.model import find_model
 from sweepkit.portable import tables
 from sweepkit.portable.spec import Spec
 from sweepkit.system import storage
-from sweepkit.task import Shape, Task
+from sweepkit.task import Shape, Task, Tensors
 
 LUMA = (0.299, 0.587, 0.114)
 
@@ -57,6 +57,9 @@ class Backbone:
     design: str  # names what the weights do not: the architecture, input and out_indices
     replayable: bool
     notes: Sequence[str] = ()
+    start_head: Callable[[nn.Module, Task], None] | None = (
+        None  # gives it an earlier head's weights
+    )
 
     def depth(self, frozen: int) -> int:
         """How many stages `model.frozen` freezes: all of them, where there are fewer."""
@@ -113,6 +116,19 @@ def build_backbone(config: Config, task: Task, load: bool = True) -> Backbone:
     )
 
 
+def stage_weights(stored: Tensors, network: nn.Module) -> Tensors:
+    """`stored` under the names that `network` has. It raises KeyError for one that is lacking.
+
+    A traced model's weights go by the names that it gave them, whichever stage now holds them.
+    """
+
+    def plain(name: str) -> str:
+        return name.partition(".code.")[2] or name
+
+    found = {plain(name): tensor for name, tensor in stored.items()}
+    return {name: found[plain(name)] for name in network.state_dict()}
+
+
 class Stages(nn.Module):
     """A private copy of the stages from `start` to `stop`, as a function of the state."""
 
@@ -141,6 +157,8 @@ class Network(nn.Module):
         self.replayable = backbone.replayable or depth >= len(backbone.stages)
         torch.manual_seed(task.config.train.seed + 1)
         self.head = task.head([backbone.shapes[index] for index in backbone.out_indices])
+        if backbone.start_head:
+            backbone.start_head(self.head, task)
 
     def forward(self, *state: Tensor) -> Tensor:
         return self.head(*self.stages(list(state))).float()

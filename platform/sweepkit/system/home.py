@@ -27,7 +27,10 @@ REBUILDABLE = {
         rf"{KEY}/({SHARD_FILES})|sources/{KEY}\.(json|lock)|\.{KEY}\.partial/.+"
         rf"|features/[^/]+/{KEY}\.npz",
     ),
-    "cache": ("decoded images and the outputs of frozen stages", rf"{KEY}(-\d+-{KEY})?/(rows|\d+\.lock)"),
+    "cache": (
+        "decoded images and the outputs of frozen stages",
+        rf"{KEY}(-\d+-{KEY})?/(rows|\d+\.lock)",
+    ),
     "proposals": ("selective-search windows", rf"{KEY}\.(safetensors|lock)"),
     "node": (
         "this node's copies of a cluster's shards and weights",
@@ -37,6 +40,7 @@ REBUILDABLE = {
         "this node's copies of checkpoints",
         rf"{PROCESS}(\.lock|/(last|best-\d+)\.safetensors)",
     ),
+    "weights": ("copies of MLflow's models that training went on from", rf"{KEY}\.\w+"),
     "dry-run": ("pictures of batches", r"(?P<task>[^/]+)-batch\.png"),
     "demo": ("the demo's images", r"digits(\.partial)?/\d/\d{4}\.png"),
 }
