@@ -1,9 +1,7 @@
 """Which computed rows are kept, and where: in files that a node shares, or on the GPU."""
 
 import hashlib
-import os
 import shutil
-import sys
 import time
 
 import numpy as np
@@ -15,6 +13,7 @@ from sweepkit.cache.eviction import evict
 from sweepkit.cache.shared_rows import SharedRows
 from sweepkit.cache.table import Rows
 from sweepkit.system import home, storage
+from sweepkit.system.memory import total_memory
 
 VERSION = 3  # of the files and of the code that fills them; part of every key
 GPU_PART = 0.6  # of a trial's share of its GPU, for tables
@@ -32,7 +31,7 @@ class FeatureCache:
 
     def __init__(self, gigabytes: float | None, started: float, gpu_share: float = 1.0) -> None:
         self.root = storage.folder("cache")
-        self.budget = _memory() / 2 if gigabytes is None else gigabytes * 1e9
+        self.budget = total_memory() / 2 if gigabytes is None else gigabytes * 1e9
         self.started = started
         self.gpu_share = gpu_share
         self.may_use_gpu = True
@@ -141,11 +140,3 @@ class FeatureCache:
         free, total = torch.cuda.mem_get_info()
         room = min(total * self.gpu_share * GPU_PART, self.budget) - held
         return self.may_use_gpu and size < min(room, free * GPU_PART)
-
-
-def _memory() -> int:
-    if sys.platform == "win32":
-        import psutil
-
-        return psutil.virtual_memory().total
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")

@@ -6,10 +6,16 @@ from sweepkit.config import space
 from sweepkit.config.schema import Config
 from sweepkit.data.shards import summary
 from sweepkit.data.shards.build import ensure_shards
+from sweepkit.data.shards.reader import ShardSet
+from sweepkit.data.splits.inherited import inheriting
+from sweepkit.engine.stored import earlier_file, starting_file
+from sweepkit.engine.trained import TrainedModel
 from sweepkit.engine.workspace import Job, Workspace
+from sweepkit.errors import InputError
 from sweepkit.model import find_model
 from sweepkit.scores.warnings import target_of
 from sweepkit.search import budget
+from sweepkit.search.memory import check_memory
 from sweepkit.system.console import say
 from sweepkit.system.device import Device
 from sweepkit.system.place import is_local
@@ -20,6 +26,9 @@ from sweepkit.task import find_task
 def prepare(config: Config, candidates: list[Config]) -> Workspace:
     """Make the shards and fetch the weights, so that mistakes show before any trial starts."""
     shards = ensure_shards(config.data, find_task(config.task).labels)
+    for model in {repr(each.model): each.model for each in candidates}.values():
+        starting_file(model)
+    shards = _after_earlier_models(shards, config, candidates)
     say(summary.brief(shards))
     keep_freed_memory()
     workspace = Workspace(Job(shards.file, config.cache.gigabytes))
@@ -28,9 +37,38 @@ def prepare(config: Config, candidates: list[Config]) -> Workspace:
         say(f"Predicting the column {target!r}; data.target names another.")
     for note in task.notes():
         say(note)
-    for model in {repr(each.model): each.model for each in candidates}.values():
-        find_model(model).weights_file()
+    if is_local():  # a cluster's driver does not know its nodes
+        check_memory(candidates, workspace)
+    for note in _model_notes(config, workspace):
+        say(note)
     return workspace
+
+
+def _after_earlier_models(shards: ShardSet, config: Config, candidates: list[Config]) -> ShardSet:
+    files = {earlier_file(each.model) for each in candidates}
+    for file in sorted(filter(None, files)):
+        if (config.data.folds or 1) > 1:
+            raise InputError(
+                "data.folds would validate on samples that the model in model.weights was trained "
+                "on. Leave one of the two out."
+            )
+        earlier = TrainedModel.load(file)
+        columns = [column["name"] for column in earlier.task.spec().columns]
+        shards = inheriting(shards, earlier.find_seen(), columns)
+    return shards
+
+
+def _model_notes(config: Config, workspace: Workspace) -> list[str]:
+    """A model is built here only if it is unusual, or has an earlier one's weights to take."""
+    model, notes = find_model(config.model), []
+    if not model.stage_count or earlier_file(config.model):
+        notes += workspace.backbone(workspace.task(config)).notes
+    if config.model.frozen and not starting_file(config.model):
+        notes.append(
+            f"{config.model.name} starts from random weights, and frozen stages keep them. "
+            "model.frozen=0 trains them all."
+        )
+    return notes
 
 
 def sized(config: Config, workspace: Workspace) -> Config:
