@@ -1,7 +1,9 @@
 """Nothing that makes training faster, or lets it go on after a stop, may change its result."""
 
 import pytest
+import timm
 import torch
+from safetensors.torch import save_file
 
 from sweepkit.engine import checkpoint
 from sweepkit.engine.clock import Clock
@@ -84,6 +86,20 @@ def test_other_splits_and_folds_compute_only_what_is_new(photos):
     assert computed("augment.hflip=false", "data.seed=1")[0] == shards.counts["test"]
     mirrored, other = computed("augment.hflip=true", "data.val=0.3")
     assert (mirrored, other.path) == (other.counts["train"], shards.path)
+
+
+def test_the_cache_is_keyed_by_the_weights_and_not_by_their_files_name(photos, tmp_path):
+    file = tmp_path / "weights.safetensors"
+    overrides = ["model.name=test_resnet", f"model.weights={file}", "train.epochs=1"]
+    histories = []
+    for seed, gigabytes in ((0, 1), (1, 1), (1, 0)):
+        torch.manual_seed(seed)
+        save_file(timm.create_model("test_resnet").state_dict(), file)
+        made = setup(photos, *overrides, f"cache.gigabytes={gigabytes}")
+        histories.append(trained(*made, tmp_path / str(len(histories))).history)
+    before, after, alone = histories
+    assert_same(after, alone, 1e-6 if not torch.cuda.is_available() else 1e-2)
+    assert curve(after) != curve(before)
 
 
 def test_epochs_that_will_not_be_read_again_are_not_stored(photos, home, tmp_path):

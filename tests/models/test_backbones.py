@@ -4,9 +4,10 @@ import torch
 from safetensors.torch import save_file
 
 from sweepkit.config.load import load
-from sweepkit.errors import InputError
+from sweepkit.errors import InputError, SweepkitError
 from sweepkit.models.backbone import Stages, build_backbone
 from sweepkit.models.frozen import flatten, freeze, unflatten
+from sweepkit.models.tracing import Trace
 from sweepkit.system.device import Device
 from sweepkit_tasks.classify import Classify
 
@@ -73,6 +74,29 @@ def test_a_head_gets_one_map_per_resolution_across_any_cut(name, sizes):
             flatten(Stages(backbone, 0, depth)([pixels])), backbone.state_shapes(depth)
         )
         torch.testing.assert_close(Stages(backbone, depth, 5)(state), whole, atol=1e-4, rtol=1e-4)
+
+
+def test_a_head_gets_channels_first_maps_from_a_channels_last_model():
+    overrides = ["model.name=test_mambaout", "model.pretrained=false", "model.pooled=false"]
+    backbone = backbone_of(*overrides, stride=8)
+    shapes = [backbone.shapes[index] for index in backbone.out_indices]
+    assert shapes == [(32, 4, 8), (48, 2, 4), (64, 1, 2)]
+    assert not backbone.replayable
+
+
+def test_a_cut_that_changes_the_answer_gives_way_to_one_stage(monkeypatch):
+    overrides = ["model.name=test_byobnet", "model.pretrained=false"]
+    assert len(backbone_of(*overrides).stages) == 5
+    split = Trace.split
+    monkeypatch.setattr(Trace, "split", lambda *arguments: [*split(*arguments), torch.nn.Sigmoid()])
+    assert len(backbone_of(*overrides).stages) == 1
+
+
+def test_a_family_whose_cut_is_no_longer_right_is_refused(monkeypatch):
+    forward = timm.models.ResNet.forward_features
+    monkeypatch.setattr(timm.models.ResNet, "forward_features", lambda *given: 2 * forward(*given))
+    with pytest.raises(SweepkitError, match="do not give what timm's whole model gives"):
+        backbone_of("model.name=test_resnet", "model.pretrained=false")
 
 
 @pytest.mark.parametrize(

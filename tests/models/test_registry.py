@@ -105,10 +105,10 @@ def test_it_is_timms_model_and_freezes_caches_and_trains(family, few_photos, scr
     cached, recomputed = first_batch(workspace, task, 5)
     assert torch.equal(cached, frozen) and (computed, recomputed) == (len(pixels), 0)
 
-    trainer = Trainer(workspace, config, scratch)
-    trainer.network.head[-1].weight.data.normal_()  # at zero, no gradient would pass it
-    assert math.isfinite(trainer.train(0, limit=1)["train_loss"])
-    for before, after in zip(backbone.stages, trainer.network.stages.children(), strict=True):
+    (fold,) = Trainer(workspace, config, scratch).folds
+    fold.network.head[-1].weight.data.normal_()  # at zero, no gradient would pass it
+    assert math.isfinite(fold.train(0, limit=1)["train_loss"])
+    for before, after in zip(backbone.stages, fold.network.stages.children(), strict=True):
         pairs = zip(before.parameters(), after.parameters(), strict=True)
         assert not all(torch.equal(*pair) for pair in pairs)
 
