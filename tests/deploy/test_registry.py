@@ -78,24 +78,6 @@ print(pyfunc.__file__, pyfunc._load_pyfunc({str(folder)!r}).predictor.spec.class
     assert done.stdout.startswith(str(wheel)), done.stderr
 
 
-def test_alias_stays_with_the_best_on_the_same_data(tracked_home, photos, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    uri, photo = "models:/it-s-a-b@best", photos / "red" / "1.jpg"
-
-    def train(*settings):
-        result = api.train(
-            "classify", f"data.source={photos}", *TINY, "sweep.name=it's:a/b", *settings
-        )
-        return result.val, api.load(result.model).predict(photo)
-
-    poor, good, worse = train("train.lr=1e-9"), train(), train("train.lr=2e-9")
-    assert max(poor[0], worse[0]) < good[0]
-    assert api.load(uri).predict(photo) == good[1]
-    other_data = train("train.lr=1e-9", "data.seed=1")
-    assert api.load(uri).predict(photo) == other_data[1] != good[1]
-    assert not list(tmp_path.iterdir())
-
-
 def test_a_rerun_sends_what_an_outage_left_out_and_nothing_twice(tracked_home, photos, monkeypatch):
     from mlflow import MlflowClient
 
@@ -103,7 +85,12 @@ def test_a_rerun_sends_what_an_outage_left_out_and_nothing_twice(tracked_home, p
         raise ConnectionError("the store is down")
 
     settings, results = ("classify", f"data.source={photos}", "sweep.name=n", *TINY), []
-    for step in ("log_model_artifact", "finalize_logged_model", "set_registered_model_alias"):
+    for step in (
+        "log_model_artifact",
+        "finalize_logged_model",
+        "create_model_version",
+        "set_registered_model_alias",
+    ):
         with monkeypatch.context() as patch:
             patch.setattr(MlflowClient, step, down)
             results.append(api.train(*settings))

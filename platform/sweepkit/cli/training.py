@@ -87,6 +87,12 @@ def _describe(result: "Result") -> str:
         if leaked := result.leaks.get(split):
             lines[split] += f"; flattered by {leaked} samples that an earlier split also has"
     lines["model"] = result.model
+    if entry := result.registered:
+        lines["version"] = entry.uri
+        if entry.best:
+            change = "moved to" if entry.moved else "stays with"
+            alias = f"models:/{entry.name}@best {change} version {entry.best}"
+            lines["alias"] = f"{alias}: {entry.reason}"
     if result.report:
         lines["report"] = result.report
     if result.link:

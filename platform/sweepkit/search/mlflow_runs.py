@@ -95,10 +95,8 @@ class MlflowRuns:
             summary=run.summary | summary | winner["figures"],
             artifacts={"checkpoint": weights} | report,
             model=registry.Entry(
-                name=name_of(self.config),
                 weights=weights,
                 data_hash=self.tags["data_hash"],
-                goal=self.study.goal,
                 plugins={"sweepkit.tasks": config.task, "sweepkit.models": config.model.name},
                 **{key: winner[key] for key in ("scores", "params", "columns", "fields")},
             ),

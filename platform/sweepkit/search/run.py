@@ -19,6 +19,7 @@ from sweepkit.search import winner
 from sweepkit.search.mlflow_runs import MlflowRuns
 from sweepkit.search.prepare import prepare, sized
 from sweepkit.search.progress import Display
+from sweepkit.search.registration import Registered, register
 from sweepkit.search.reporting import write_report
 from sweepkit.search.study import Study, Trial, folder_of, name_of
 from sweepkit.system import home, storage
@@ -52,6 +53,7 @@ class Result:
     intervals: dict[str, Interval | None]  # by split
     classes: dict[str, dict[str, ClassScore]]  # by split, then by a classifier's classes
     warnings: list[str]
+    registered: Registered | None  # None if MLflow could not take it
 
 
 def run_study(
@@ -77,15 +79,32 @@ def run_study(
             study = _open(kind, folder, config, Goal.of(task))
             config = _keep_metric(study, task)
             _run(kind, study, workspace, config, logger, run_trials)
-            study.save(tracked=logger.close())
+            registered = _register(study, workspace, config, logger)
+            study.save(tracked=bool(registered), name=registered and registered.name)
     finally:
         if not logger.close():
-            say(
-                f"MLflow has not taken everything: {logger.error}\n"
-                "Nothing is lost: the same command sends the rest.",
-                style="yellow",
-            )
-    return _result(study, task, workspace, logger)
+            _say_unsent(logger.error)
+    return _result(study, task, workspace, logger, registered)
+
+
+def _register(
+    study: Study, workspace: Workspace, config: Config, logger: MlflowLogger
+) -> Registered | None:
+    if not logger.close():
+        return None
+    try:
+        return register(study, workspace, config, logger.run_ids[PARENT])
+    except Exception as error:  # whatever the store's trouble, the result stands
+        _say_unsent(redact(" ".join(str(error).split()))[:400])
+        return None
+
+
+def _say_unsent(cause: str | None) -> None:
+    say(
+        f"MLflow has not taken everything: {cause}\n"
+        "Nothing is lost: the same command sends the rest.",
+        style="yellow",
+    )
 
 
 def _open(kind: str, folder: Path, config: Config, goal: Goal) -> Study:
@@ -111,7 +130,7 @@ def _keep_metric(study: Study, task: Task) -> Config:
     began = next(iter(task.metrics)) if study.trials and not config.train.metric else None
     metric = study.metadata.get("metric") or began or task.metric
     study.goal = Goal(metric, task.metrics[metric])
-    study.save(metric=metric)
+    study.save(metric=metric, target=target_of(task))
     return config if metric == task.metric else config.with_values({"train.metric": metric})
 
 
@@ -175,6 +194,7 @@ def _conclude(study: Study, workspace: Workspace, config: Config, logger: Mlflow
             "intervals": {split: card.interval for split, card in best.cards.items()},
             "classes": {split: card.classes for split, card in best.cards.items()},
             "warnings": best.warnings,
+            "beats_baseline": best.cards["val"].beats_baseline,
             "figures": stats,
             "columns": [column["name"] for column in spec.columns],
             "fields": list(answers(spec, best.predictions["val"][0])[0]),
@@ -183,7 +203,13 @@ def _conclude(study: Study, workspace: Workspace, config: Config, logger: Mlflow
     )
 
 
-def _result(study: Study, task: Task, workspace: Workspace, logger: MlflowLogger) -> Result:
+def _result(
+    study: Study,
+    task: Task,
+    workspace: Workspace,
+    logger: MlflowLogger,
+    registered: Registered | None,
+) -> Result:
     """A winner of version 1 has no intervals, classes or warnings on record."""
     best, metric, run_id = study.metadata["winner"], study.goal.metric, logger.run_ids.get(PARENT)
     scores, baselines = (
@@ -212,4 +238,5 @@ def _result(study: Study, task: Task, workspace: Workspace, logger: MlflowLogger
         intervals=intervals,
         classes=best.get("classes", {}),
         warnings=best.get("warnings", workspace.shards.warnings),
+        registered=registered,
     )

@@ -4,14 +4,17 @@ import logging
 import os
 import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
 
+from sweepkit.errors import StorageError
 from sweepkit.system import home, process, storage
-from sweepkit.system.privacy import switch_off_telemetry
+from sweepkit.system.privacy import redact, switch_off_telemetry
 from sweepkit.system.startup import preload
 from sweepkit.tracking import moving
 
@@ -80,6 +83,20 @@ def connect() -> "MlflowClient":
         elif is_default():
             moving.follow(default_file())
         return MlflowClient(uri(), uri())
+
+
+@contextmanager
+def answering() -> Iterator[None]:
+    """The store's failures as messages."""
+    client = connect()
+    from mlflow import MlflowException
+
+    try:
+        if is_server():
+            ping(client)
+        yield
+    except MlflowException as error:
+        raise StorageError(redact(f"MLflow at {uri()} failed: {error}")) from None
 
 
 def ping(client: "MlflowClient") -> None:
