@@ -4,10 +4,11 @@ Each leaves the caller's process as it was.
 """
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from sweepkit.errors import InputError
 from sweepkit.system.home import in_use
 from sweepkit.system.process import guest
 from sweepkit.system.startup import preload
@@ -15,10 +16,12 @@ from sweepkit.system.startup import preload
 if TYPE_CHECKING:
     from sweepkit.config.schema import Config
     from sweepkit.data.shards.reader import ShardSet
+    from sweepkit.deploy.compare import Comparison
     from sweepkit.deploy.evaluate import Evaluation
     from sweepkit.deploy.export import Export
     from sweepkit.portable.predictor import Predictor
     from sweepkit.search.dry_run import DryRun
+    from sweepkit.search.listing import Listing, Promotion
     from sweepkit.search.run import Result
 
 URIS = ("models:/", "runs:/", "mlflow-artifacts:/", "file://")
@@ -131,6 +134,39 @@ def evaluate(
 
     with located(model) as path:
         return evaluate.evaluate(models.open_model(path), as_source(source), overrides, split)
+
+
+@guest()
+@in_use()
+def compare(
+    models: Sequence[str | Path], source: str | Path | Sequence[str | Path], *overrides: str
+) -> "Comparison":
+    """Score models on the samples that none of them saw, and say whether they really differ."""
+    if isinstance(models, str | Path) or len(models) < 2:
+        raise InputError("Give a list of two models or more to compare.")
+    from sweepkit.config.sources import as_source
+    from sweepkit.deploy import compare
+    from sweepkit.deploy.models import open_model
+
+    with ExitStack() as stack:
+        opened = [(str(each), open_model(stack.enter_context(located(each)))) for each in models]
+        return compare.compare(opened, as_source(source), overrides)
+
+
+@guest()
+def list_results() -> "Listing":
+    """This home's sweeps, and the registry's models."""
+    from sweepkit.search import listing
+
+    return listing.listing()
+
+
+@guest()
+def promote(model: str | Path) -> "Promotion":
+    """Give a registered version the alias `best`. `model` is its URI, or the path printed."""
+    from sweepkit.search import listing
+
+    return listing.promote(str(model))
 
 
 @guest()

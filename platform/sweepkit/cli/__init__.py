@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from sweepkit.cli import training, upkeep, using
+from sweepkit.cli import choosing, training, upkeep, using
 from sweepkit.errors import SweepkitError
 from sweepkit.system import process
 from sweepkit.system.privacy import redact
@@ -19,6 +19,7 @@ app = typer.Typer(
 )
 app.add_typer(training.app)
 app.add_typer(using.app)
+app.add_typer(choosing.app)
 app.add_typer(upkeep.app)
 
 
