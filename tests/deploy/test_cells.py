@@ -77,6 +77,8 @@ def read(column, cell, **others):
         ({"values": ["None", "Big"], "gaps": True}, math.nan, None, ""),
         ({"values": ["Ann"], "open": True}, "Bob", None, ""),
         ({"values": ["01/02/2024", "13/02/2024"]}, "2024-02-01", "01/02/2024", ""),
+        ({"values": ["2024-02-01"], "dates": "dmy"}, "01/02/2024", "2024-02-01", ""),
+        ({"values": ["2024-02-01"]}, "1 Feb 2024", "2024-02-01", ""),
         ({"values": ["2024-02-01"]}, "01/02/2024", "error", "the day or the month"),
     ],
 )

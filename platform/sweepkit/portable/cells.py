@@ -29,6 +29,8 @@ _TYPOGRAPHY = {
 _MEANINGFUL = ("<super>", "<sub>", "<fraction>", "<circle>")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:.*)?", re.ASCII | re.IGNORECASE)
 _DAY = re.compile(r"(\d{4}|\d\d?)([-/.])(\d\d?)\2(\d{4}|\d\d?)", re.ASCII)
+_MONTHS = "january february march april may june july august september october november december"
+_NAMED_DAY = re.compile(r"(\d\d?)\.?[ -]([a-z]{3,})\.?[ -](\d{4})|([a-z]{3,})\.? (\d\d?),? (\d{4})")
 
 
 def text_of(cell: Any) -> str:
@@ -102,6 +104,10 @@ def dates(text: str) -> dict[str, str]:
             return {"ymd": datetime.fromisoformat(text.upper()).isoformat(" ")}
         except ValueError:
             return {}
+    if named := _NAMED_DAY.fullmatch(text.lower()):
+        months = enumerate(_MONTHS.split(), 1)
+        month = next((at for at, name in months if name.startswith(named[2] or named[4])), 0)
+        text = f"{named[3] or named[6]}/{month}/{named[1] or named[5]}"
     if not (match := _DAY.fullmatch(text)) or len(match[1] + match[4]) not in (5, 6):
         return {}
     parts = int(match[1]), int(match[3]), int(match[4])
@@ -123,6 +129,12 @@ def moments(text: str, orders: set[str]) -> list[str]:
     """The `dates` of a text in a column with these `date_orders`."""
     found = dates(text)
     return sorted({found[order] for order in found.keys() & orders or found})
+
+
+def iso_date(text: str, orders: set[str]) -> str:
+    """The text as it is, unless it can be only one date."""
+    found = moments(tidy(text), orders)
+    return found[0].removesuffix(" 00:00:00") if len(found) == 1 else text
 
 
 def is_padded(text: str) -> bool:

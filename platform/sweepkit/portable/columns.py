@@ -8,6 +8,7 @@ and `std`. Models of format version 1 store nothing else but `gaps` for numbers.
     low, high, places   the range of the training rows, and the most decimals among them
     decimal, thousands  the marks that the training files used for each
     unit                a currency, or "%", in which case the numbers are fractions
+    dates               "dmy" or "mdy": the order in which the files wrote a column of dates
     missing             the words that stood for a missing number
 """
 
@@ -62,6 +63,8 @@ class Categories:
         self.column, values = column, column["values"]
         self.exact = set(values)
         self.truths, self.orders = truths(values), date_orders(values)
+        if "dates" in column:
+            self.orders = {column["dates"]}
         self.forms: dict[tuple[str, str], list[str]] = defaultdict(list)
         for value in values:
             for kind, keys in self._forms(value):

@@ -122,6 +122,17 @@ def test_percentages_are_fractions_in_any_file_and_the_shards_keep_the_conventio
     ]
 
 
+@pytest.mark.parametrize(
+    "days", ["01/03/2024|14/03/2024", "3/1/2024|3/14/2024", "1 Mar 2024|March 14, 2024"]
+)
+def test_the_spelling_of_dates_leaves_the_fingerprints_as_they_are(root, days):
+    def marks(name, cells):
+        text = "".join(f"{cell};a\n" for cell in cells.split("|"))
+        return [x.fingerprint for x in read(put(root / name, f"day;y\n{text}"), "table").values()]
+
+    assert marks("other.csv", days) == marks("iso.csv", "2024-03-01|2024-03-14")
+
+
 def test_several_files_are_read_as_one_table(root):
     put(root / "train.csv", "zip,Size,city,y\n01234,1.5,Paris,yes\n75001,2.5,Paris,no\n")
     put(root / "test.csv", "CITY;size;ZIP;Y\nparis;1.234;1234;TRUE\n")
@@ -161,6 +172,7 @@ def test_columns_that_are_no_inputs(root):
         ("a,b,y\n1,2,p\n1,2,3,q\n3,4,q\n", {}, "line 3 has 4 values"),
         ('a,b,y\n1,2,p\n1,"2,q\n3,4,q\n5,6,p\n', {}, "line 3: a quote is opened"),
         ("a;y\n1.200;p\n950;q\n", {}, "line 2, column 'a': the dot in '1.200'"),
+        ("a;b;c;y\n1.200;2,5;1.5;p\n", {}, "column 'a': the dot in '1.200'"),
         ("a,y\n$5,p\n6,q\n7 €,q\n", {}, r"line 4, column 'a': '7 €' follows numbers in \$"),
         ("1,2,p\n3,q\n4,5,q\n", {}, "line 2 has 2 values"),
         ("a,a,y\n1,2,p\n", {}, "2 columns named 'a'"),

@@ -32,7 +32,7 @@ def _key(texts: Collection[str]) -> Callable[[str], object]:
             return words[folded]
         if text.isdigit():
             return text.zfill(width)
-        if text[:1].isdigit() and len(found := moments(text, orders)) == 1:
+        if len(found := moments(text, orders)) == 1:
             return found[0]
         # NY is ny. But capitals tell the shortest names apart: a and A, aa and Aa, Co and CO.
         is_word = len(set(folded)) == 2 and folded in texts

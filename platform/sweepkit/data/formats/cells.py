@@ -7,7 +7,16 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from sweepkit.errors import InputError
-from sweepkit.portable.cells import EMPTY, INFINITE, MISSING, fold, is_padded, tidy
+from sweepkit.portable.cells import (
+    EMPTY,
+    INFINITE,
+    MISSING,
+    date_orders,
+    fold,
+    is_padded,
+    iso_date,
+    tidy,
+)
 from sweepkit.portable.cells import plain_number as class_name
 from sweepkit.portable.columns import Numbers, Remark
 from sweepkit.portable.numerals import Numeral, Stored, decimal_marks, hundredth, parse
@@ -64,8 +73,9 @@ class _Part:
             return min(marks)
         doubtful = {text for text, each in unsure.items() if each.decimal == ","}
         name = "comma"
-        # Where semicolons separate, 950 beside 1.200 is likely to be less.
-        if not (doubtful or marks) and self.grid.delimiter == ";" and self.numerals.keys() - unsure:
+        # Where semicolons separate, 950 beside 1.200 may well be the smaller number.
+        mixed = self.grid.delimiter == ";" and self.numerals.keys() - unsure
+        if not doubtful and (marks or mixed):
             doubtful, name = set(unsure), "dot"
         if doubtful and (marks or self.grid.delimiter != ","):
             fix = "Write the column's numbers as in 1234.5."
@@ -100,7 +110,12 @@ def typed(places: Sequence[tuple[Grid, int]], as_text: bool = False) -> Column:
     usual = usual_spellings(
         Counter({k: n for k, n in Counter(cells).items() if fold(k) not in EMPTY})
     )
-    return Column(list(map(usual.get, cells)), {}, spelling_notes(name, usual))
+    notes, conventions = spelling_notes(name, usual), {}
+    # 01/03/2024 means nothing without its column, and a row's fingerprint sees the row alone.
+    if len(orders := date_orders(usual)) == 1:
+        usual = {text: iso_date(value, orders) for text, value in usual.items()}
+        conventions["dates"] = min(orders)
+    return Column(list(map(usual.get, cells)), conventions, notes)
 
 
 def _are_numbers(parts: list[_Part], name: str) -> bool:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NotRequired, TypedDict
 
 from sweepkit.errors import InputError
-from sweepkit.portable.cells import header_key, tidy
+from sweepkit.portable.cells import header_key, iso_date, tidy
 from sweepkit.portable.tables import BadRow, RowReader, match_names
 from sweepkit.sample import Cell
 
@@ -94,8 +94,10 @@ def model_rows(
     reading, columns = reader.read_columns(given), dict[str, list[Cell]]()
     for column, texts, values in zip(model["columns"], given, reading.cells, strict=True):
         if "values" in column:  # one that is new to the model stays what it is
+            orders = {column["dates"]} if "dates" in column else set()
+            pairs = zip(texts, values, strict=True)
             values = [
-                value or tidy(text) or None for text, value in zip(texts, values, strict=True)
+                x or (iso_date(text, orders) if orders else tidy(text)) or None for text, x in pairs
             ]
         columns[column["name"]] = values
     rows = [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
