@@ -31,9 +31,9 @@ def lineage(trial, trials):
     return [*lineage(parent, trials), (parent["params"], trial["inherited"])]
 
 
-def retrained(photos, trial, trials, folder, epochs):
+def retrained(photos, trial, trials, folder, epochs, overrides):
     """The same epochs under the same values, in this process and from no checkpoint."""
-    workspace, config = setup(photos, *SETTINGS)
+    workspace, config = setup(photos, *SETTINGS, *overrides)
     own = config.with_values(trial["params"])
     runner = TrialRunner(workspace, own, folder / str(trial["number"]), lineage(trial, trials))
     while runner.advance(Pauses(until=epochs)).rows:
@@ -41,7 +41,7 @@ def retrained(photos, trial, trials, folder, epochs):
     return runner.trainer
 
 
-def assert_evolved(result, home, photos, folder):
+def assert_evolved(result, home, photos, folder, *overrides):
     trials = trials_in(home)
     assert [trial["inherited"] for trial in trials] == [0, 0, 0, 0, 2, 4]
     assert [len(t["history"]) for t in trials if t["status"] == "finished"] == [6] * 4
@@ -55,14 +55,16 @@ def assert_evolved(result, home, photos, folder):
         assert copy["history"][:epoch] == parent["history"][:epoch]
         assert copy["params"] != parent["params"] and 1e-5 <= copy["params"]["train.lr"] <= 1e-2
         assert copy["params"]["model.frozen"] == parent["params"]["model.frozen"]
-        again = retrained(photos, copy, trials, folder, len(copy["history"]))
+        again = retrained(photos, copy, trials, folder, len(copy["history"]), overrides)
         assert_same(copy["history"], again.history, 2e-3)
 
     (winner,) = [trial for trial in trials if trial["params"] == result["params"]]
     assert result["val"] == winner["history"][result["epoch"] - 1]["val_accuracy"]
     model = TrainedModel.load(Path(result["model"]))
     assert model.task.config.train.lr == winner["params"]["train.lr"]
-    weights = retrained(photos, winner, trials, folder / "winner", result["epoch"]).network
+    weights = retrained(
+        photos, winner, trials, folder / "winner", result["epoch"], overrides
+    ).network
     for name, value in weights.state_dict().items():
         torch.testing.assert_close(model.network.state_dict()[name], value, atol=2e-3, rtol=2e-3)
     return trials, winner

@@ -11,7 +11,7 @@ import jinja2
 
 from sweepkit import __version__
 from sweepkit.data.shards import summary
-from sweepkit.data.shards.reader import ShardSet
+from sweepkit.data.shards.reader import ShardSet, Split
 from sweepkit.engine.history import Lineage, brief
 from sweepkit.engine.trained import TrainedModel
 from sweepkit.portable.spec import Arrays
@@ -28,7 +28,8 @@ class ReportData:
     name: str
     model: TrainedModel
     shards: ShardSet
-    predictions: Sequence[Arrays]  # on the validation split
+    val: Split  # with folds, the validation samples of them all
+    predictions: Sequence[Arrays]  # for those
     cards: dict[str, Scorecard]  # by split
     warnings: list[str]
     trials: Sequence[TrialSummary]  # the winner first
@@ -39,7 +40,7 @@ class ReportData:
 
 
 def write(data: ReportData, path: Path) -> None:
-    task, trials, split = data.model.task, data.trials, data.shards.splits["val"]
+    task, trials, split = data.model.task, data.trials, data.val
     space = {key: axis for key, axis in task.config.sweep.space.items() if key in trials[0].params}
     edges = {key: edge(trials[0].params[key], axis) for key, axis in space.items()}
     environment = jinja2.Environment(

@@ -37,6 +37,7 @@ def _report_data(study: Study, shards: ShardSet, best: Winner) -> page.ReportDat
         name=name_of(task.config),
         model=best.model,
         shards=shards,
+        val=best.val,
         predictions=best.predictions["val"],
         cards=best.cards,
         warnings=best.warnings,

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from sweepkit.config.schema import Config
-from sweepkit.engine import checkpoint
+from sweepkit.data.shards.reader import Split
+from sweepkit.engine import checkpoint, fold
 from sweepkit.engine.clock import Clock
 from sweepkit.engine.history import Row, best_path
 from sweepkit.engine.loader import Loader
@@ -20,6 +21,7 @@ from sweepkit.scores.warnings import score_warnings
 from sweepkit.search.study import Study, Trial
 from sweepkit.system import storage
 from sweepkit.system.device import Device
+from sweepkit.task import Task, Tensors
 
 
 @dataclass(frozen=True)
@@ -28,9 +30,9 @@ class Winner:
     row: Row
     model: TrainedModel
     path: Path
-    # By split: "val", and "test" if there is one.
-    predictions: dict[str, list[Arrays]]
-    cards: dict[str, Scorecard]
+    val: Split  # with folds, the validation samples of them all
+    predictions: dict[str, list[Arrays]]  # for those, each by a network that did not train on it
+    cards: dict[str, Scorecard]  # "val", and "test" if there is one
     warnings: list[str]  # about the data, then about the scores
 
 
@@ -60,7 +62,8 @@ def finalize(study: Study, workspace: Workspace, config: Config) -> Winner:
     path = storage.folder("models", name) / "model.safetensors"
     model.save(path)
 
-    outputs = {"val": {k: v.numpy() for k, v in checkpoint.under("outputs", stored).items()}}
+    val, predictions = _out_of_fold(workspace, task, stored)
+    cards = {"val": scorecard(task, predictions, val.samples)}
     if workspace.shards.counts["test"]:
         # A cluster's driver need not have a GPU like the one that trained.
         here = replace(config.train, device="cpu" if config.train.device == "cpu" else "auto")
@@ -68,12 +71,22 @@ def finalize(study: Study, workspace: Workspace, config: Config) -> Winner:
         network = Network(workspace.backbone(task), task, depth)
         network.load_state_dict(trained)
         loader = Loader(workspace, task, "test", device, Clock(), depth=depth, keep=False)
-        outputs["test"], _ = Scorer(sped_up(network, device), loader).run()
-    predictions, cards = {}, {}
-    for split, decoded in outputs.items():
-        examples = workspace.examples(task, split)
-        predictions[split] = examples.predictions(decoded)
-        cards[split] = scorecard(task, predictions[split], examples.split.samples)
+        outputs, _ = Scorer(sped_up(network, device), loader).run()
+        test = loader.examples
+        cards["test"] = scorecard(task, test.predictions(outputs), test.split.samples)
     warnings = [*workspace.shards.warnings]
     warnings += score_warnings(task, cards, workspace.shards.splits["train"].samples)
-    return Winner(trial, row, model, path, predictions, cards, warnings)
+    return Winner(trial, row, model, path, val, {"val": predictions}, cards, warnings)
+
+
+def _out_of_fold(workspace: Workspace, task: Task, best: Tensors) -> tuple[Split, list[Arrays]]:
+    """The validation samples and their predictions, from a trial's best checkpoint."""
+    parts = [val for _, val in workspace.shards.folds(task.config.data.folds or 1)]
+    outputs = [
+        {k: v.numpy() for k, v in checkpoint.under(fold.stored("outputs", index), best).items()}
+        for index in range(len(parts))
+    ]
+    predictions, _ = fold.pooled([workspace.examples(task, part) for part in parts], outputs)
+    by_index = dict(zip((i for part in parts for i in part.indexes), predictions, strict=True))
+    val = replace(parts[0], indexes=sorted(by_index))
+    return val, [by_index[index] for index in val.indexes]
