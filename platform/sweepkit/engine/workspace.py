@@ -21,7 +21,7 @@ from sweepkit.system import storage
 from sweepkit.system.device import Device
 from sweepkit.task import Task, find_task
 
-KEPT = {"fitted": 8, "examples": 8, "backbone": 2, "frozen": 10}  # the latest of each kind
+KEPT = {"fitted": 8, "examples": 24, "backbone": 2, "frozen": 10}  # the latest of each kind
 
 
 @dataclass(frozen=True)
