@@ -6,12 +6,11 @@ Models and the record of splits store them, so what is hashed here is part of th
 import hashlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from sweepkit.portable.cells import header_key, spelling
-from sweepkit.sample import Cell, Sample
+from sweepkit.sample import Cell
 
 COPIES = 4  # equal rows that count as copies of one; a row that is commoner is a pattern
 
@@ -51,15 +50,11 @@ def of_rows(rows: Sequence[Mapping[str, Cell]], labels: Sequence[str | None]) ->
             for cell, text in texts.items()
         }
         sums += np.array([terms[cell] for cell in cells], np.uint64)
-    found, counts = [], Counter[tuple[int, str | None]]()
-    for total, label in zip(sums.tolist(), labels, strict=True):
-        counts[total, label] = count = counts[total, label] + 1
-        numbered = count > COPIES and of_bytes(f"{total} {spelling(label)} {count}".encode())
-        found.append(numbered or f"{total:016x}")
+    found, counts = sums.astype(">u8").tobytes().hex(" ", 8).split(), Counter[object]()
+    _, places, totals = np.unique(sums, return_inverse=True, return_counts=True)
+    for at in np.flatnonzero(totals[places] > COPIES).tolist():
+        key = (found[at], labels[at])
+        counts[key] = count = counts[key] + 1
+        if count > COPIES:
+            found[at] = of_bytes(f"{found[at]} {spelling(labels[at])} {count}".encode())
     return found
-
-
-def fingerprinted(rows: Sequence[Sample]) -> list[Sample]:
-    """All the rows of a table, in its order, with their fingerprints."""
-    found = of_rows([each.row for each in rows], [each.label for each in rows])
-    return [replace(each, fingerprint=mark) for each, mark in zip(rows, found, strict=True)]

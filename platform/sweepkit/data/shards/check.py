@@ -10,7 +10,7 @@ from typing import Any, TypedDict
 
 from rich.progress import track
 
-from sweepkit.data.fingerprints import fingerprinted
+from sweepkit.data.fingerprints import of_rows
 from sweepkit.data.formats import table
 from sweepkit.data.formats.entry import Entry
 from sweepkit.data.formats.registry import read_source
@@ -80,8 +80,11 @@ def check(sources: Sequence[Source], scratch: Path) -> tuple[list[Item], dict[st
 
 
 def _rows(entries: list[Entry]) -> tuple[list[Entry], list[Item]]:
-    samples = fingerprinted([Sample(e.file, label=e.label, row=e.row) for e in entries])
-    return entries, [(sample, None) for sample in samples]
+    marks = of_rows([entry.row for entry in entries], [entry.label for entry in entries])
+    return entries, [
+        (Sample(entry.file, label=entry.label, row=entry.row, fingerprint=mark), None)
+        for entry, mark in zip(entries, marks, strict=True)
+    ]
 
 
 def _photos(read: list[Read], scratch: Path, notes: list[str]) -> tuple[list[Entry], list[Item]]:

@@ -19,16 +19,17 @@ _FIELDS = [name for name in Sample.__slots__ if name not in ("group", "copies")]
 _BLOCK = tarfile.BLOCKSIZE
 _BLANK = tarfile.TarInfo("").tobuf(tarfile.USTAR_FORMAT)  # no owner and no clock
 _BLANK_SUM = int(_BLANK[148:154], 8) - sum(_BLANK[124:135])
-_JSON = json.JSONEncoder(separators=(",", ":"))
+_JSON = json.JSONEncoder(separators=(",", ":"), check_circular=False)
 
 type Item = tuple[Sample, Picture | None]
 
 
 def as_json(sample: Sample) -> bytes:
     stored: dict[str, Any] = {name: getattr(sample, name) for name in _FIELDS}
-    stored["objects"] = [
-        {"label": item.label, "box": item.box, "points": item.points} for item in sample.objects
-    ]
+    if sample.objects:
+        stored["objects"] = [
+            {"label": item.label, "box": item.box, "points": item.points} for item in sample.objects
+        ]
     return _JSON.encode(stored).encode()
 
 

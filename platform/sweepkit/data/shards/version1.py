@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from sweepkit.config.schema import DataConfig
-from sweepkit.data.fingerprints import fingerprinted
+from sweepkit.data.fingerprints import of_rows
 from sweepkit.data.formats.entry import Blob
 from sweepkit.data.formats.source import existing
 from sweepkit.data.shards.images import Picture, inspect_all
@@ -64,8 +64,9 @@ def samples_of(folder: Path, pictures: Sequence[Picture]) -> list[Sample]:
     samples = stored_samples(folder)
     marks = [each.digest for each in pictures]
     if not pictures:  # equal rows are numbered in the order of their table
-        rows = fingerprinted(sorted(samples, key=_place))
-        by_line = {each.file: each.fingerprint for each in rows}
+        rows = sorted(samples, key=_place)
+        found = of_rows([each.row for each in rows], [each.label for each in rows])
+        by_line = {each.file: mark for each, mark in zip(rows, found, strict=True)}
         marks = [by_line[each.file] for each in samples]
     return [replace(s, fingerprint=m, group=m) for s, m in zip(samples, marks, strict=True)]
 

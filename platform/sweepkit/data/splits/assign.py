@@ -50,9 +50,9 @@ def plan_splits(
     """The first of the groupings that leaves something to validate on."""
     shares, count = shares_of(data, given), sum(each not in SPLITS for each in given)
     marks = [sample.fingerprint for sample in related.samples]
-    history = _released(
-        history, joined(len(marks), equal_pairs(marks) + equal_pairs(related.keys)).members()
-    )
+    equal = equal_pairs(marks)
+    if history.kept and (bound := equal + equal_pairs(related.keys)):
+        history = _released(history, joined(len(marks), bound).members())
 
     def attempt(groups: list[list[int]], history: History) -> list[str]:
         splits = [each or "" for each in given]
@@ -63,9 +63,11 @@ def plan_splits(
                 splits[index] = part.split or ""
         return splits
 
-    for grouping in related.groupings():
-        links = [(0.0, each[0], index) for each in grouping for index in each[1:]]
-        groups = joined(len(marks), links + equal_pairs(marks)).members()
+    for groups in related.groupings():
+        place = {index: at for at, each in enumerate(groups) for index in each} if equal else {}
+        if any(place[first] != place[second] for _, first, second in equal):
+            links = [(0.0, each[0], index) for each in groups for index in each[1:]]
+            groups = joined(len(marks), links + equal).members()
         plan = Plan(attempt(groups, history), groups)
         if history.kept and not {"train", *shares} <= set(plan.splits):
             splits = attempt(groups, History(wished={**history.wished, **history.kept}))
@@ -82,7 +84,7 @@ def _released(history: History, bound: Iterable[list[int]]) -> History:
     Samples that merely turn out to resemble each other stay, and are reported as leaks.
     """
     kept, wished = dict(history.kept), dict(history.wished)
-    for members in bound if kept else ():
+    for members in bound:
         if len({kept[index] for index in members if index in kept}) > 1:
             wished |= {index: kept.pop(index) for index in members if index in kept}
     return History(kept, wished)
@@ -92,6 +94,8 @@ def _parts(
     members: list[int], marks: Sequence[str], given: Sequence[Given], history: History
 ) -> list[Group]:
     """A group's samples that the source gives no split, by the split that they are bound to."""
+    if len(members) == 1 and given[index := members[0]] is None:  # as most are
+        return [Group(marks[index], members, history.kept.get(index), history.wished.get(index))]
     free = [index for index in members if given[index] not in SPLITS]
     if not free:
         return []

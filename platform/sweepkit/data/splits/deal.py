@@ -13,6 +13,8 @@ from dataclasses import dataclass
 from sweepkit.errors import InputError
 from sweepkit.sample import Sample, classes_of
 
+type Tally = tuple[tuple[str, int], ...]  # how many samples of each stratum a group has
+
 
 @dataclass(slots=True)
 class Group:
@@ -27,6 +29,8 @@ class Group:
 
 def strata_of(samples: Sequence[Sample]) -> list[str]:
     """Each sample's rarest class, which is the one that is hardest to get into every split."""
+    if not any(sample.objects for sample in samples):
+        return [sample.label or "" for sample in samples]
     labels = [sorted(set(classes_of(sample))) for sample in samples]
     totals = Counter(label for each in labels for label in each)
     return [min(each, key=totals.__getitem__, default="") for each in labels]
@@ -37,9 +41,9 @@ def deal(
 ) -> None:
     """Give open groups to the splits that are short of their share, and the rest to "train"."""
     order = sorted(groups, key=lambda each: hashlib.sha256(f"{seed} {each.name}".encode()).digest())
-    pairs = [(group, _tally(strata[index] for index in group.members)) for group in order]
+    pairs = [(group, _tally(group.members, strata)) for group in order]
     # How many groups of each stratum are left for training. Its last one stays there.
-    spare = Counter(s for group, counts in pairs if group.split in (None, "train") for s in counts)
+    spare = Counter(s for group, tally in pairs if group.split in (None, "train") for s, _ in tally)
     for split, share in shares.items():
         _fill(split, share, [pair for pair in pairs if pair[0].barred != split], spare)
         pairs.reverse()  # from the other end, so that one split's share does not move another
@@ -47,40 +51,44 @@ def deal(
         group.split = group.split or "train"
 
 
-def _tally(strata: Iterable[str]) -> dict[str, int]:
-    counts: dict[str, int] = {}  # a Counter takes five times as long to make
-    for stratum in strata:
-        counts[stratum] = counts.get(stratum, 0) + 1
-    return counts
+def _tally(members: list[int], strata: Sequence[str]) -> Tally:
+    if len(members) == 1:
+        return ((strata[members[0]], 1),)
+    return tuple(sorted(Counter(strata[index] for index in members).items()))
 
 
-def _fill(
-    split: str, share: float, pairs: list[tuple[Group, dict[str, int]]], spare: Counter[str]
-) -> None:
-    totals, held = Counter[str](), Counter[str]()
-    for group, counts in pairs:
-        for stratum, count in counts.items():
-            totals[stratum] += count
-            held[stratum] += count * (group.split == split)
+def _total(tallies: Iterable[Tally]) -> Counter[str]:
+    total = Counter[str]()
+    for tally, times in Counter(tallies).items():
+        total.update({stratum: count * times for stratum, count in tally})
+    return total
+
+
+def _fill(split: str, share: float, pairs: list[tuple[Group, Tally]], spare: Counter[str]) -> None:
+    totals = _total(tally for _, tally in pairs)
+    held = _total(tally for group, tally in pairs if group.split == split)
     wanted = _rounded({stratum: total * share for stratum, total in totals.items()})
 
-    def take(group: Group, counts: dict[str, int]) -> None:
-        if not group.split and all(spare[stratum] > 1 for stratum in counts):
+    def take(group: Group, tally: Tally) -> None:
+        if not group.split and all(spare[stratum] > 1 for stratum, _ in tally):
             group.split = split
-            held.update(counts)
-            spare.subtract(counts.keys())
+            for stratum, count in tally:
+                held[stratum] += count
+                spare[stratum] -= 1
 
-    turns = {split: 0, None: 1, "train": 2}
+    turns, needless = {split: 0, None: 1, "train": 2}, set[Tally]()
     free = [pair for pair in pairs if not pair[0].split]
     free.sort(key=lambda pair: turns.get(pair[0].wish, 3))
-    for group, counts in free:
+    for group, tally in (pair for pair in free if pair[1] not in needless):
         # The change in the squared distance from what is wanted.
-        if sum(n * (n + 2 * (held[s] - wanted[s])) / totals[s] for s, n in counts.items()) < 0:
-            take(group, counts)
-    if lacking := {stratum for stratum in totals if not held[stratum]}:
-        for group, counts in sorted(free, key=lambda pair: len(pair[0].members)):
-            if any(stratum in lacking and not held[stratum] for stratum in counts):
-                take(group, counts)
+        if sum(n * (n + 2 * (held[s] - wanted[s])) / totals[s] for s, n in tally) < 0:
+            take(group, tally)
+        else:
+            needless.add(tally)
+    if not all(held[stratum] for stratum in totals):
+        for group, tally in sorted(free, key=lambda pair: len(pair[0].members)):
+            if not all(held[stratum] for stratum, _ in tally):
+                take(group, tally)
 
 
 def _rounded(exact: dict[str, float]) -> dict[str, int]:

@@ -91,7 +91,7 @@ def _relations(
         marks = sorted({samples[index].fingerprint for index in members})
         for mark in marks if len(marks) <= MOST_COPIES else ():
             found[mark]["copies"] = earlier.get(mark, []) + [x for x in marks if x != mark]
-    for members in groups:
+    for members in (each for each in groups if len(each) > 1):
         name, *others = sorted({samples[index].fingerprint for index in members})
         for mark in others:
             found[mark]["group"] = name
