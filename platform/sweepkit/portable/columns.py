@@ -134,6 +134,9 @@ class Numbers:
 
     def read(self, text: str, mark: str = "") -> float | Remark | None:
         """None is a missing number. `mark` is the decimal mark of the rest of the row."""
+        whole = text.isdigit() and text.isascii() and self.unit != "%"  # the commonest, quickly
+        if whole and self.near[0] <= (number := float(text)) <= self.near[1]:
+            return number
         stored, text = isinstance(text, Stored), tidy(text)
         if (numeral := parse(text, stored)) is None:
             return self._word(text)

@@ -13,7 +13,7 @@ _WRITTEN = {
     ),
     ",": re.compile(r"[-+]?((\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?|,\d+)" + _TAIL, re.ASCII),
 }
-_PLAIN = re.compile(r"-?(\d+|(0\.\d+|\d+\.(\d\d?|\d{4,})))", re.ASCII)
+_PLAIN = re.compile(r"-?(?:([1-9]\d{0,2}\.\d{3})|\d+(\.\d+)?)", re.ASCII)
 _CURRENCIES = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
 _UNIT = r"US\$|R\$|USD|EUR|GBP|JPY|INR|CHF|[%$£¥\u20a0-\u20c0]"
 _UNIT_OUTSIDE = re.compile(rf"([-+(]*) ?({_UNIT}) ?(.+)|(.+?) ?({_UNIT})(\)?)")
@@ -56,7 +56,8 @@ def number_text(value: float) -> str:
 def parse(text: str, stored: bool = False) -> Numeral | None:
     """The number in a tidy text, if it is one. The dot of a `stored` one marks decimals."""
     if plain := _PLAIN.fullmatch(text):
-        return Numeral(float(text), "." if plain[2] else "")
+        grouped = float(text.replace(".", "")) if plain[1] and not stored else None
+        return Numeral(float(text), "." if plain.lastindex else "", "", "", grouped)
     unit = ""
     if found := _UNIT_OUTSIDE.fullmatch(text):
         unit = found[2] or found[5]

@@ -70,7 +70,8 @@ def _answer(spec: Spec, output: Arrays) -> dict[str, Any]:
     answer: dict[str, Any] = {}
     for name, value in output.items():
         if name == "probabilities":
-            answer |= {"label": spec.classes[value.argmax()], "score": _plain(value.max(), 6)}
+            best = value.argmax()
+            answer |= {"label": spec.classes[best], "score": round(float(value[best]), 6)}
         else:
             answer[name] = _plain(value, 2 if name == "points" else 6)
     return answer

@@ -170,9 +170,10 @@ def features(columns: Columns, cells: Iterable[Any]) -> np.ndarray:
             parts.append(found[:, None] == np.arange(len(places)))
             continue
         numbers = np.array(values, dtype=float)[:, None]
-        with np.errstate(over="ignore"):
-            scaled = (numbers - column["mean"]) / column["std"]
-        parts.append(np.nan_to_num(scaled).clip(-REACH, REACH))
+        gaps, reach = np.isnan(numbers), REACH * column["std"]
+        parts.append(
+            np.where(gaps, 0, numbers - column["mean"]).clip(-reach, reach) / column["std"]
+        )
         if column["gaps"]:
-            parts.append(np.isnan(numbers))
+            parts.append(gaps)
     return np.concatenate(parts, axis=1, dtype=np.float32)

@@ -60,10 +60,10 @@ class _Part:
         mark = self._decimal_mark(unsure, elsewhere) if unsure else ""
         for text, each in unsure.items():
             assert each.grouped is not None
-            as_thousands = Numeral(each.grouped, "", each.decimal, each.unit)
-            self.numerals[text] = (
-                each._replace(grouped=None) if each.decimal == mark else as_thousands
-            )
+            if each.decimal == mark:
+                self.numerals[text] = Numeral(each.value, mark, "", each.unit)
+            else:
+                self.numerals[text] = Numeral(each.grouped, "", each.decimal, each.unit)
 
     def _decimal_mark(self, unsure: dict[str, Numeral], elsewhere: set[str]) -> str:
         """The column tells, or else its table, or the other files, or the separator."""
@@ -119,10 +119,10 @@ def typed(places: Sequence[tuple[Grid, int]], as_text: bool = False) -> Column:
 
 
 def _are_numbers(parts: list[_Part], name: str) -> bool:
-    texts = [text for part in parts for text in part.numerals]
     if not (odd := set().union(*(part.odd for part in parts))):
+        texts = [text for part in parts for text in part.numerals]
         # Leading zeros mark a code, such as a postcode, unless decimals show it to be a measure.
-        return not (any(map(is_padded, texts)) and all(class_name(x).isdigit() for x in texts))
+        return not (all(class_name(x).isdigit() for x in texts) and any(map(is_padded, texts)))
     # A slip in a column of measurements must not turn each of them into a category.
     found = {each.value for part in parts for each in part.numerals.values()}
     if len(found) > (2 if any(value % 1 for value in found) else 10):
@@ -137,7 +137,8 @@ def _are_numbers(parts: list[_Part], name: str) -> bool:
 
 
 def _measurements(parts: list[_Part]) -> Column:
-    marks = set().union(*(decimal_marks(part.numerals.values()) for part in parts))
+    shown = (decimal_marks(part.numerals.values()) for part in parts if len(parts) > 1)
+    marks = set().union(*shown)
     for part in parts:
         part.settle(marks)
     forms = {each[1:4] for part in parts for each in part.numerals.values()}
