@@ -28,12 +28,13 @@ Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON
 @app.command()
 def shard(config: ConfigName, overrides: Overrides = None, as_json: Json = False) -> None:
     """Check, split and pack the data."""
-    from sweepkit.data.shards import summary
+    from sweepkit.data.shards import summary, suspects
 
     shards = api.shard(config, *overrides or ())
     summary.show(shards)
     result = {"path": str(shards.path), "samples": shards.counts, "classes": shards.classes}
     result |= {name: shards.manifest[name] for name in ("skipped", "notes", "leaks", "hash")}
+    result |= {"suspects": suspects.read(shards), "warnings": shards.warnings}
     print(json.dumps(result) if as_json else shards.path)
 
 

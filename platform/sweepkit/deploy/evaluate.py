@@ -12,6 +12,7 @@ from sweepkit.data.shards.build import ensure_shards
 from sweepkit.data.shards.reader import ShardSet, Split
 from sweepkit.deploy.models import Opened
 from sweepkit.errors import InputError, suggest
+from sweepkit.models.embedding import Embedder
 from sweepkit.portable.columns import Categories
 from sweepkit.portable.numerals import percent_text
 from sweepkit.portable.predictor import Boxed
@@ -92,9 +93,9 @@ def shards_for(
 ) -> ShardSet:
     """Split `as_trained`, or else with every sample in "test"."""
     data, table = _data(task, source, overrides, as_trained), model_table(task)
-    return ensure_shards(
-        data, task.labels, whole=not as_trained, model_table=None if as_trained else table
-    )
+    if as_trained:
+        return ensure_shards(data, task.labels, embed=Embedder(task.config.model))
+    return ensure_shards(data, task.labels, whole=True, model_table=table)
 
 
 def model_table(task: Task) -> ModelTable | None:

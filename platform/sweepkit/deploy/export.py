@@ -24,6 +24,7 @@ from sweepkit.deploy.models import SEEN, with_torch
 from sweepkit.engine.trained import Decoded, TrainedModel
 from sweepkit.errors import InputError, SweepkitError
 from sweepkit.models.backbone import blank_input
+from sweepkit.models.embedding import Embedder
 from sweepkit.portable import exported
 from sweepkit.portable.geometry import COORDINATES
 from sweepkit.portable.outputs import WEAKEST_BOX
@@ -88,7 +89,7 @@ def _samples(model: TrainedModel, trained: Predictor, paths: Sequence[Path]) -> 
 
 def _packed_again(task: Task) -> ShardSet:
     try:
-        return ensure_shards(task.config.data, task.labels)
+        return ensure_shards(task.config.data, task.labels, embed=Embedder(task.config.model))
     except (InputError, OSError):
         raise InputError(
             "An export is checked on real samples, and the data that this model was trained on "

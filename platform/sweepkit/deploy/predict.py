@@ -20,10 +20,10 @@ from sweepkit.portable.outputs import answers
 from sweepkit.portable.predictor import Answer, Predictor
 from sweepkit.system import storage
 from sweepkit.system.console import say, tracked
+from sweepkit.system.spreadsheet import as_text
 from sweepkit.system.startup import keep_freed_memory
 
 PICTURE_SIDES = (480, 2000)  # captions need room, and nobody needs a copy of every pixel
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
 def predict(
@@ -118,7 +118,7 @@ def _table(lines: Iterable[Answer], file: IO[str]) -> None:
     names = sorted({name: 0 for row in rows for name in row}, key=lambda name: last.get(name, 0))
     writer = csv.writer(file)
     writer.writerow(names)
-    writer.writerows([_as_text(row.get(name)) for name in names] for row in rows)
+    writer.writerows([as_text(row.get(name)) for name in names] for row in rows)
 
 
 def _flat(line: Answer) -> list[dict[str, Any]]:
@@ -136,13 +136,6 @@ def _flat(line: Answer) -> list[dict[str, Any]]:
     for index, (x, y) in enumerate(line.get("points", ())):
         row |= {f"x{index}": x, f"y{index}": y}
     return [row]
-
-
-def _as_text(cell: Any) -> Any:
-    """A spreadsheet would run a name such as =1+1 as a formula. A class such as -1 is none."""
-    if not isinstance(cell, str) or not cell.lstrip(" ").startswith(FORMULA_STARTS):
-        return cell
-    return cell if cell[1:].replace(".", "", 1).isdigit() and cell[0] == "-" else f"'{cell}"
 
 
 def _kaggle(lines: Iterable[Answer], file: IO[str]) -> None:

@@ -13,6 +13,7 @@ from sweepkit.engine.trained import TrainedModel
 from sweepkit.engine.workspace import Job, Workspace
 from sweepkit.errors import InputError
 from sweepkit.model import find_model
+from sweepkit.models.embedding import Embedder
 from sweepkit.scores.warnings import target_of
 from sweepkit.search import budget
 from sweepkit.search.memory import check_memory
@@ -25,7 +26,7 @@ from sweepkit.task import find_task
 
 def prepare(config: Config, candidates: list[Config]) -> Workspace:
     """Make the shards and fetch the weights, so that mistakes show before any trial starts."""
-    shards = ensure_shards(config.data, find_task(config.task).labels)
+    shards = ensure_shards(config.data, find_task(config.task).labels, embed=Embedder(config.model))
     for model in {repr(each.model): each.model for each in candidates}.values():
         starting_file(model)
     shards = _after_earlier_models(shards, config, candidates)

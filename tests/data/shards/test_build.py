@@ -225,4 +225,4 @@ def test_the_summary_tells_what_happened(root, capsys):
         assert part in shown
     assert open_image(shards.path / shown.split("/")[-1].strip()).width > 1000
     assert "1 skipped" in summary.brief(shards)
-    assert "leaks: 1 of 7 val" in summary.brief(shards)
+    assert "leaks: 1 of 7 val" in shards.warnings[0]

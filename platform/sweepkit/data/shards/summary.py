@@ -42,20 +42,6 @@ def draw_sheet(folder: Path, items: list["Item"]) -> None:
         drawing.sheet(tiles).save(folder / SHEET, quality=88)
 
 
-def leak_warning(shards: ShardSet) -> str | None:
-    leaks = [
-        f"{count:,} of {shards.counts[split]:,} {split}"
-        for split, count in shards.manifest["leaks"].items()
-        if count
-    ]
-    if not leaks:
-        return None
-    return (
-        f"The split leaks: {' and '.join(leaks)} samples seem to show the same thing as one "
-        "in an earlier split."
-    )
-
-
 def _counts(shards: ShardSet) -> str:
     parts = [f"{shards.counts[split]:,} {split}" for split in SPLITS if shards.counts[split]]
     unit = "rows" if shards.labels == "table" else "images"
@@ -69,9 +55,9 @@ def _counts(shards: ShardSet) -> str:
 
 
 def brief(shards: ShardSet) -> str:
-    """A line of counts, and a second one if the split leaks."""
+    """A line of counts, and one on the groups that were found."""
     more = " `sweepkit shard` says why." if shards.manifest["skipped"] else ""
-    return "\n".join(filter(None, (_counts(shards) + more, leak_warning(shards))))
+    return "\n".join(filter(None, (_counts(shards) + more, shards.manifest.get("grouping"))))
 
 
 def show(shards: ShardSet) -> None:
