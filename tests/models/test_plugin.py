@@ -8,7 +8,11 @@ import pytest
 from sweepkit import api, model
 from sweepkit.config import space
 from sweepkit.config.load import load
+from sweepkit.engine.history import Goal
+from sweepkit.search.depths import Depths
 from sweepkit.search.prepare import prepare, sized
+from sweepkit.search.sampler import Sampler
+from sweepkit.search.study import Study
 from tests.support import TINY
 
 PAGE = Path(__file__).parents[2] / "docs" / "writing-a-model.md"
@@ -58,3 +62,17 @@ def test_depths_that_mean_the_same_are_searched_once(photos, overrides, depths):
     config = load("classify", [f"data.source={photos}", *overrides])
     fitted = sized(config, prepare(config, space.corners(config)))
     assert fitted.sweep.space["model.frozen"] == depths
+
+
+def test_models_of_different_depths_share_a_sweep_without_repeats(photos, tmp_path):
+    config = load("classify", [f"data.source={photos}", *TINY])
+    config = config.with_values(
+        {"sweep.space": {"model.channels": [[4], [4, 4]], "model.frozen": [1, 2]}}
+    )
+    depths = Depths(config, prepare(config, [config]))
+    study = Study(tmp_path, config, Goal("accuracy", maximize=True))
+    sampler = Sampler(config.sweep, config.flat(), study, depths.meaning)
+    while point := sampler.next():
+        study.add(point)
+    tried = sorted(tuple(trial.params.values()) for trial in study.trials)
+    assert tried == [([4], 1), ([4, 4], 1), ([4, 4], 2)]

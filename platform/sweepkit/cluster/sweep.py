@@ -8,6 +8,7 @@ from sweepkit.config import space
 from sweepkit.config.schema import Config, SweepConfig
 from sweepkit.engine.workspace import Workspace
 from sweepkit.search import budget
+from sweepkit.search.depths import Depths
 from sweepkit.search.run import Result, run_study
 from sweepkit.search.sampler import Sampler
 from sweepkit.search.study import Study, Trial
@@ -30,7 +31,8 @@ def sweep(config: Config, forks: Path | None) -> Result:
             study.save(spent=limits)
 
     def search(config: Config, study: Study, workspace: Workspace) -> None:
-        sampler, waiting = Sampler(config.sweep, config.flat(), study), study.unfinished()
+        sampler = Sampler(config.sweep, config.flat(), study, Depths(config, workspace).meaning)
+        waiting = study.unfinished()
         if not waiting:
             if (first := sampler.next()) is None:
                 return  # nothing is left to do, so Ray need not start

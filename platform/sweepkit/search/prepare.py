@@ -1,8 +1,5 @@
 """What comes before any trial: shards, weights, and epochs that suit the data."""
 
-from dataclasses import replace
-
-from sweepkit.config import space
 from sweepkit.config.schema import Config
 from sweepkit.data.shards import summary
 from sweepkit.data.shards.build import ensure_shards
@@ -16,6 +13,7 @@ from sweepkit.model import find_model
 from sweepkit.models.embedding import Embedder
 from sweepkit.scores.warnings import target_of
 from sweepkit.search import budget
+from sweepkit.search.depths import Depths
 from sweepkit.search.memory import check_memory
 from sweepkit.system.console import say
 from sweepkit.system.device import Device
@@ -61,8 +59,8 @@ def _after_earlier_models(shards: ShardSet, config: Config, candidates: list[Con
 
 def _model_notes(config: Config, workspace: Workspace) -> list[str]:
     """A model is built here only if it is unusual, or has an earlier one's weights to take."""
-    model, notes = find_model(config.model), []
-    if not model.stage_count or earlier_file(config.model):
+    notes: list[str] = []
+    if not find_model(config.model).stage_count or earlier_file(config.model):
         notes += workspace.backbone(workspace.task(config)).notes
     if config.model.frozen and not starting_file(config.model):
         notes.append(
@@ -74,26 +72,7 @@ def _model_notes(config: Config, workspace: Workspace) -> list[str]:
 
 def sized(config: Config, workspace: Workspace) -> Config:
     """A sweep's config, with a space that suits the model and the amount of data."""
-    return _fit_epochs(_fit_depths(config, workspace), workspace)
-
-
-def _fit_depths(config: Config, workspace: Workspace) -> Config:
-    """Depths past a model's last stage all mean the same, so only one of them is searched."""
-    axis = config.sweep.space.get("model.frozen")
-    if axis is None:
-        return config
-    models = {repr(replace(each.model, frozen=0)): each for each in space.corners(config)}
-    most = max(
-        find_model(each.model).stage_count or len(workspace.backbone(workspace.task(each)).stages)
-        for each in models.values()
-    )
-    depths = axis if isinstance(axis, list) else range(axis.low, axis.high + 1)
-    if max(depths) <= most:
-        return config
-    distinct = list(dict.fromkeys(min(depth, most) for depth in depths))
-    say(f"The model has {most} stage{'s' * (most > 1)}, so trials freeze {distinct} of them.")
-    axes = config.sweep.space | {"model.frozen": distinct}
-    return config.with_values({"sweep.space": axes, "model.frozen": min(config.model.frozen, most)})
+    return _fit_epochs(Depths(config, workspace).fitted(), workspace)
 
 
 def _fit_epochs(config: Config, workspace: Workspace) -> Config:

@@ -1,5 +1,6 @@
 """Which point of the space to try next. It follows from the study, so a resumed sweep goes on."""
 
+from collections.abc import Callable
 from typing import Any
 
 from sweepkit.config import space
@@ -15,8 +16,11 @@ DRAWS = 30  # before a point that was tried already is given up on
 
 
 class Sampler:
-    def __init__(self, sweep: SweepConfig, own: Point, study: Study) -> None:
-        """`own` holds the config's own value for every key."""
+    def __init__(
+        self, sweep: SweepConfig, own: Point, study: Study, meaning: Callable[[Point], Point] = dict
+    ) -> None:
+        """`own` holds the config's own value for every key. Points of equal `meaning` are one."""
+        self.meaning = meaning
         self.sweep, self.own, self.study, self.space = sweep, own, study, sweep.space
         self.search = space.search_of(sweep)
         self._grid = space.grid(self.space)
@@ -31,15 +35,15 @@ class Sampler:
         """A point that is new and within the budget. A repeat would give the same result."""
         if self.study.sampled >= budget.trial_count(self.sweep):
             return None
-        tried = [trial.params for trial in self.study.trials]
+        tried = [self.meaning(trial.params) for trial in self.study.trials]
         if self.search != "grid":
             for draw in range(DRAWS):
                 point = (None if tried else self._own()) or self._sample(draw)
-                if point not in tried and self._fits(point):
+                if self.meaning(point) not in tried and self._fits(point):
                     return point
             if space.size(self.space) > budget.UNLIMITED:
                 return None
-        left = next((point for point in self._grid if point not in tried), None)
+        left = next((point for point in self._grid if self.meaning(point) not in tried), None)
         return left if left is not None and self._fits(left) else None
 
     def _fits(self, point: Point) -> bool:
