@@ -8,7 +8,6 @@ from rich import box
 from rich.live import Live
 from rich.table import Table
 
-from sweepkit.config.schema import Config
 from sweepkit.engine.history import brief
 from sweepkit.search.study import Study, Trial
 from sweepkit.system.console import console, say
@@ -19,12 +18,13 @@ COLOURS = {"running": "cyan", "stopped": "dim", "failed": "red"}
 
 
 class Display:
-    def __init__(self, study: Study, config: Config) -> None:
-        self.study, self.config = study, config
+    def __init__(self, study: Study, epochs: int) -> None:
+        """`epochs` is the length of a trial, unless it is searched."""
+        self.study, self.epochs = study, epochs
         self._said = time.monotonic()
 
     def _epochs(self, trial: Trial) -> str:
-        return f"{len(trial.history)}/{trial.params.get('train.epochs', self.config.train.epochs)}"
+        return f"{len(trial.history)}/{trial.params.get('train.epochs', self.epochs)}"
 
     def _best(self, trial: Trial) -> str:
         row = self.study.best_row(trial)

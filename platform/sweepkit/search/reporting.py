@@ -38,7 +38,7 @@ def _report_data(study: Study, shards: ShardSet, best: Winner) -> page.ReportDat
         model=best.model,
         shards=shards,
         val=best.val,
-        predictions=best.predictions["val"],
+        predictions=best.predictions,
         cards=best.cards,
         warnings=best.warnings,
         trials=_trials(study, best.cards["val"].interval),

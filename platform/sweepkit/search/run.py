@@ -16,6 +16,7 @@ from sweepkit.scores.interval import Interval
 from sweepkit.scores.scorecard import ClassScore, for_json
 from sweepkit.scores.warnings import target_of
 from sweepkit.search import winner
+from sweepkit.search.folds import with_folds
 from sweepkit.search.mlflow_runs import MlflowRuns
 from sweepkit.search.prepare import prepare, sized
 from sweepkit.search.progress import Display
@@ -78,6 +79,7 @@ def run_study(
             task = workspace.task(config)
             study = _open(kind, folder, config, Goal.of(task))
             config = _keep_metric(study, task)
+            config = with_folds(config, study, workspace, kind == "sweep")
             _run(kind, study, workspace, config, logger, run_trials)
             registered = _register(study, workspace, config, logger)
             study.save(tracked=bool(registered), name=registered and registered.name)
@@ -145,7 +147,8 @@ def _run(
     single = kind == "train"
     if single and not study.trials:
         study.add({})
-    runs, display = MlflowRuns(study, config, workspace.shards.hash, single), Display(study, config)
+    runs = MlflowRuns(study, config, workspace.shards.hash, single)
+    display = Display(study, config.train.epochs)
 
     def on_change(trial: Trial) -> None:
         logger.put(runs.trial(trial))
@@ -197,7 +200,7 @@ def _conclude(study: Study, workspace: Workspace, config: Config, logger: Mlflow
             "beats_baseline": best.cards["val"].beats_baseline,
             "figures": stats,
             "columns": [column["name"] for column in spec.columns],
-            "fields": list(answers(spec, best.predictions["val"][0])[0]),
+            "fields": list(answers(spec, best.predictions[0])[0]),
             "report": write_report(study, workspace.shards, best),
         }
     )

@@ -31,7 +31,7 @@ class Winner:
     model: TrainedModel
     path: Path
     val: Split  # with folds, the validation samples of them all
-    predictions: dict[str, list[Arrays]]  # for those, each by a network that did not train on it
+    predictions: list[Arrays]  # for those, each by a network that did not train on it
     cards: dict[str, Scorecard]  # "val", and "test" if there is one
     warnings: list[str]  # about the data, then about the scores
 
@@ -76,7 +76,7 @@ def finalize(study: Study, workspace: Workspace, config: Config) -> Winner:
         cards["test"] = scorecard(task, test.predictions(outputs), test.split.samples)
     warnings = [*workspace.shards.warnings]
     warnings += score_warnings(task, cards, workspace.shards.splits["train"].samples)
-    return Winner(trial, row, model, path, val, {"val": predictions}, cards, warnings)
+    return Winner(trial, row, model, path, val, predictions, cards, warnings)
 
 
 def _out_of_fold(workspace: Workspace, task: Task, best: Tensors) -> tuple[Split, list[Arrays]]:
