@@ -38,10 +38,17 @@ class Pixels:
     name, side = "pixels", 8
 
     def __init__(self, available: bool = True) -> None:
-        self.available, self.count = available, 0
+        self.available, self._batches = available, []
+
+    @property
+    def count(self) -> int:
+        return sum(self._batches)
+
+    def network(self):
+        return self
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
-        self.count += len(pixels)
+        self._batches.append(len(pixels))
         return pixels.reshape(len(pixels), -1)
 
 

@@ -2,9 +2,9 @@
 
 import io
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache
 from typing import Protocol
 
 import numpy as np
@@ -15,12 +15,15 @@ from sweepkit.portable.images import as_seen, decode
 from sweepkit.system import storage
 from sweepkit.system.console import tracked
 
-_BATCH = 32
+_BATCH = 8
 _CHUNK = 1024  # photos to a file, and so the most that an interruption loses
+
+# Pixels [N, side, side, 3] -> features [N, D]. Several threads call it at once.
+type Network = Callable[[np.ndarray], np.ndarray]
 
 
 class Embed(Protocol):
-    """Pixels [N, side, side, 3] -> features [N, D]. It is called only if it is `available`."""
+    """What supplies the frozen network, if its weights are `available`."""
 
     name: str
     side: int
@@ -28,7 +31,7 @@ class Embed(Protocol):
     @property
     def available(self) -> bool: ...
 
-    def __call__(self, pixels: np.ndarray) -> np.ndarray: ...
+    def network(self) -> Network: ...
 
 
 def features_of(images: Sequence[tuple[str, Blob]], embed: Embed) -> np.ndarray:
@@ -44,10 +47,10 @@ def features_of(images: Sequence[tuple[str, Blob]], embed: Embed) -> np.ndarray:
         except Exception:  # a damaged file may fail in zipfile or in NumPy
             path.unlink(missing_ok=True)
     new = [mark for mark in wanted if mark not in rows]
-    starts = range(0, len(new), _CHUNK)
+    starts, network = range(0, len(new), _CHUNK), cache(embed.network)
     for start in tracked(starts, f"Comparing {len(new):,} images", len(starts)):
         marks = new[start : start + _CHUNK]
-        features = _computed([wanted[mark] for mark in marks], embed)
+        features = _computed([wanted[mark] for mark in marks], network(), embed.side)
         path = folder / f"{storage.digest(marks)}.npz"
         with storage.replacing(path) as scratch, scratch.open("wb") as file:
             np.savez(file, fingerprints=marks, features=features)
@@ -55,13 +58,16 @@ def features_of(images: Sequence[tuple[str, Blob]], embed: Embed) -> np.ndarray:
     return np.stack([rows[mark] for mark, _ in images])
 
 
-def _computed(blobs: Sequence[Blob], embed: Embed) -> np.ndarray:
+def _computed(blobs: Sequence[Blob], network: Network, side: int) -> np.ndarray:
+    def batch(start: int) -> np.ndarray:
+        return network(np.stack([_pixels(blob, side) for blob in blobs[start : start + _BATCH]]))
+
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        pixels = np.stack(list(pool.map(partial(_pixels, embed.side), blobs)))
-    batches = [embed(pixels[at : at + _BATCH]) for at in range(0, len(pixels), _BATCH)]
-    return np.concatenate(batches).astype(np.float16)
+        return np.concatenate(list(pool.map(batch, range(0, len(blobs), _BATCH)))).astype(
+            np.float16
+        )
 
 
-def _pixels(side: int, blob: Blob) -> np.ndarray:
+def _pixels(blob: Blob, side: int) -> np.ndarray:
     image = as_seen(decode(io.BytesIO(blob.read()), side=side))
     return np.asarray(image.resize((side, side), Image.Resampling.BILINEAR, reducing_gap=2))
