@@ -19,7 +19,10 @@ RUNS: dict[str, tuple[str, ...]] = {
     "rcnn": ("sweep", "airplanes-rcnn", "airplanes", *LIGHT),
     "imm": ("sweep", "keypoints", "imm_faces", IMM),
     "udacity": ("sweep", "keypoints", "faces68/udacity", *UDACITY),
-    **{f"tabular-{s}": ("sweep", "tabular", COLORS, f"data.seed={s}") for s in range(3)},
+    **{
+        f"tabular-{s}": ("sweep", "tabular", COLORS, f"data.seed={s}", "train.metric=accuracy")
+        for s in range(3)
+    },
     "raccoon-vgg16": ("train", "raccoon-vgg16", "raccoon"),
     "airplanes-rcnn": ("train", "airplanes-rcnn", "airplanes-few", "options.proposals=100"),
     "nose-tip": ("train", "nose-tip", "imm_faces", IMM),
