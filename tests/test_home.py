@@ -23,6 +23,10 @@ def settings(tmp_path):
     return ("tabular", f"data.source={write_table(tmp_path / 'data/rows.csv')}", "train.epochs=2")
 
 
+def interrupt(_):
+    raise KeyboardInterrupt
+
+
 def listing(folder):
     return {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
 
@@ -30,9 +34,6 @@ def listing(folder):
 def test_a_moved_home_works_and_its_old_path_stays_gone(
     tracked_home, settings, tmp_path, monkeypatch
 ):
-    def interrupt(_):
-        raise KeyboardInterrupt
-
     first = api.train(*settings)
     wanted = api.load(first.model).predict(ROW)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
@@ -62,13 +63,20 @@ def test_a_moved_home_works_and_its_old_path_stays_gone(
     assert len(client.search_runs(["1"])) == 3 and not tracked_home.exists()
 
 
+@pytest.mark.slow
 def test_a_copy_leaves_its_original_alone(tracked_home, settings, tmp_path, monkeypatch):
     api.train(*settings)
     elsewhere = (tmp_path / "artifacts").as_uri()
     own = store.connect().create_experiment("the user's own", elsewhere)
-    before, copy = listing(tracked_home), shutil.copytree(tracked_home, tmp_path / "copy")
+    settings += ("model.weights=models:/tabular-rows/1",)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(TrialRunner, "advance", interrupt)
+        api.train(*settings)
+    before = listing(tracked_home)
+    copy = shutil.copytree(tracked_home, tmp_path / "copy", copy_function=shutil.copy)
     monkeypatch.setenv("SWEEPKIT_HOME", str(copy))
-    assert Path(api.train(*settings, "train.seed=1").model).is_relative_to(copy)
+    assert Path(api.train(*settings).model).is_relative_to(copy)
+    assert [each.status for each in api.list_results().sweeps] == ["finished"] * 2
     assert listing(tracked_home) == before
     shutil.rmtree(tracked_home)
     assert api.load("models:/tabular-rows/1").predict(ROW)
@@ -99,6 +107,8 @@ def test_a_home_mounted_read_only_elsewhere_predicts(tracked_home, settings, tmp
     done = subprocess.run([*mounted, *predict], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout) == {"input": f"{table}:2", **wanted}
+    listed = subprocess.run([*mounted, *command("list")], capture_output=True, text=True)
+    assert "models:/tabular-rows/1" in listed.stdout, listed.stderr
     assert listing(new) == before
 
 

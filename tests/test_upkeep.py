@@ -75,6 +75,7 @@ def test_a_command_waits_for_a_clearing_that_is_under_way(photos):
         assert packing.result().counts["train"]
 
 
+@pytest.mark.slow
 def test_the_feature_cache_evicts_none_of_the_users_folders(photos, tracked_home):
     (own := tracked_home / "cache" / "app" / "rows").parent.mkdir(parents=True)
     own.write_bytes(bytes(2_000_000))

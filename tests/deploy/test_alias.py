@@ -60,6 +60,7 @@ def test_on_the_same_data_only_a_better_model_takes_the_alias(data):
     assert api.load("models:/tabular-data@best").predict(row) == api.load(good.model).predict(row)
 
 
+@pytest.mark.slow
 def test_new_data_or_another_seed_does_not_hand_it_over(data):
     train(data)
     for settings in ((*UNTRAINED, "data.seed=1"), (*HALF_BLIND, "data.seed=2")):
@@ -85,6 +86,7 @@ def test_a_better_model_on_more_data_takes_it_without_the_test_split(data, monke
     assert outcome(train(write_rows(data, 800, classes=3))) == (first.registered.name, 3, True, 3)
 
 
+@pytest.mark.slow
 def test_it_stays_when_the_holder_was_trained_on_every_validation_sample(tmp_path):
     for name, seed in (("train", 0), ("val", 1)):
         write_rows(tmp_path / "set" / f"{name}.csv", seed=seed)
@@ -95,6 +97,7 @@ def test_it_stays_when_the_holder_was_trained_on_every_validation_sample(tmp_pat
     assert outcome(swapped)[2:] == (False, 1) and "too little" in swapped.registered.reason
 
 
+@pytest.mark.slow
 def test_a_holder_without_files_gives_way_unless_to_an_untrained_model(data):
     train(data)
     shutil.rmtree(urlparse(Registry().holder("tabular-data").source).path)
@@ -103,6 +106,7 @@ def test_a_holder_without_files_gives_way_unless_to_an_untrained_model(data):
     assert outcome(weaker)[2:] == (True, 3) and "lost its files" in weaker.registered.reason
 
 
+@pytest.mark.slow
 def test_a_holder_of_version_1_is_judged_by_its_answers(photos):
     """It has no record of its samples or its question, and learnt from six photos."""
     settings = ("classify", f"data.source={photos}", *TINY)
@@ -133,6 +137,7 @@ def test_each_question_has_its_own_name(data, tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_another_folder_of_the_same_name_leaves_the_first_its_alias(photos, tmp_path):
     other = write_photos(tmp_path / "photos", per_class=8, seed=1)
     for folder in list(other.iterdir()):
@@ -141,6 +146,7 @@ def test_another_folder_of_the_same_name_leaves_the_first_its_alias(photos, tmp_
     assert [outcome(x)[:2] for x in found] == [("classify-photos", 1), ("classify-photos-2", 1)]
 
 
+@pytest.mark.slow
 def test_under_a_given_name_another_question_does_not_take_the_alias(data):
     train(data, "sweep.name=it's:a/b", *HALF_BLIND)
     other = train(data, "sweep.name=it's:a/b", "data.target=sign")
@@ -148,6 +154,7 @@ def test_under_a_given_name_another_question_does_not_take_the_alias(data):
     assert "another question" in other.registered.reason
 
 
+@pytest.mark.slow
 def test_a_sweep_elsewhere_that_takes_the_alias_at_the_same_moment_is_weighed(data, monkeypatch):
     train(data, *UNTRAINED)
     best = train(data).registered.uri

@@ -48,6 +48,7 @@ def test_compare_scores_what_none_saw_and_tells_real_from_luck(models, tmp_path)
     assert not api.compare([good.model, good.model], source).real
 
 
+@pytest.mark.slow
 def test_compare_pairs_the_rows_of_models_that_read_other_columns(models, tmp_path, monkeypatch):
     monkeypatch.setenv("SWEEPKIT_HOME", str(shutil.copytree(storage.home(), tmp_path / "home")))
     blind = train(write_rows(tmp_path / "data.csv", 500), *HALF_BLIND)

@@ -47,6 +47,7 @@ def test_a_newer_model_leaves_the_users_edits_and_files(folder, newer):
     assert export_folder.check(folder, newer)  # and so may next week's
 
 
+@pytest.mark.slow
 def test_edits_that_cannot_be_kept_stop_the_export(folder, newer, monkeypatch):
     def refused(name, text):
         original = (folder / name).read_bytes()
@@ -79,6 +80,7 @@ def test_an_unrelated_model_is_not_replaced(trained, folder, newer):
     assert content(folder) == before
 
 
+@pytest.mark.slow
 def test_an_export_of_version_1_is_replaced_unless_it_was_edited(tmp_path):
     folder, model = shutil.copytree(V1 / "export", tmp_path / "old"), V1 / "classify.safetensors"
     stored = (folder / "model.json").read_text()

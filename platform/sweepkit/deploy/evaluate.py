@@ -58,7 +58,11 @@ def evaluate(opened: Opened, source: str, overrides: Sequence[str], name: str | 
     split, skipped = shards.splits[name or "test"], list(shards.manifest["skipped"])
     if not split.indexes:
         raise InputError(f"{source} has no {name} split.")
+    total = len(split.indexes)
     split, seen, warnings = to_score(opened, split, name)
+    if seen and len(split.indexes) < total:
+        told = f"The model was trained or selected on {seen:,} of these {total:,} samples"
+        say(f"{told}. The other {len(split.indexes):,} are scored.")
     count, samples, predictions = len(split.samples), [], []
     keep_freed_memory()
     results = predictor.predictions(items_of(predictor.spec, split, range(count)))
@@ -148,8 +152,6 @@ def to_score(opened: Opened, split: Split, name: str | None) -> tuple[Split, int
             f"The model was trained or selected on all {count:,} of these samples, so none is left "
             "to score. Give it new data, or score them all the same with --split val or train."
         )
-    if seen:
-        say(f"{told}. The other {count - seen:,} are scored.")
     known = {sample.group for sample, old in zip(split.samples, saw, strict=True) if old}
     rest = replace(
         split, indexes=[at for at, old in zip(split.indexes, saw, strict=True) if not old]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
+from sweepkit.data.question import Question
 from sweepkit.sample import Sample
 from sweepkit.scores.giveaways import giveaways
 from sweepkit.scores.scorecard import Scorecard
@@ -42,7 +43,7 @@ def score_warnings(
 
 def target_of(task: Task) -> str | None:
     """The column that the model predicts, if its labels came from a column with a known name."""
-    return task.fitted.get("table", {}).get("target") or task.config.data.target
+    return Question.of(task).target
 
 
 def _baseline(task: Task, noun: str, card: Scorecard) -> Iterator[str]:

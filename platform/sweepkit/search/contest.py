@@ -101,7 +101,7 @@ def _ranked(goal: Goal, new: Row, old: Row, rival: str, where: str) -> Verdict:
     ours, theirs = goal.value(new), goal.value(old)
     reason = f"{goal.metric} {ours:.4f} against {theirs:.4f} for {rival}, on {where}"
     if ours == theirs:
-        losses = [row.get("val_loss") for row in (new, old)]
+        losses = [row.get("val_loss", 0.0) for row in (new, old)]
         tie = "a tie" if losses[0] == losses[1] else "loss {:.4g} against {:.4g}".format(*losses)
         reason += f"; {tie}"
     return Verdict(moves, reason)
@@ -145,7 +145,8 @@ def _rescored(new: Challenger, own: TrainedModel, holder: Version, old: TrainedM
         rows = [_row(goal, (t, [p[at] for at in fair]), part) for t, p in (ours, theirs)]
         if goal.rank(rows[0])[0] >= goal.rank(rows[1])[0]:
             return verdict
-    return Verdict(False, f"{verdict.reason}, but having been picked on them can explain that")
+    doubt = "but the new model was picked on them, which can explain its lead"
+    return Verdict(False, f"{verdict.reason}, {doubt}")
 
 
 def _as_read_by(model: TrainedModel, new: Challenger) -> Split:

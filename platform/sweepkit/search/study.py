@@ -21,7 +21,7 @@ from typing import Any
 from sweepkit.config.schema import Config
 from sweepkit.config.sources import paths_in
 from sweepkit.engine.history import Goal, Lineage, Progress, Row, brief
-from sweepkit.system import storage
+from sweepkit.system import home, storage
 
 VERSION = 2  # 1 had no copies of trials, and no folds
 ENDED = ("finished", "stopped", "failed")
@@ -94,6 +94,8 @@ def folder_of(kind: str, config: Config, data_hash: str) -> Path:
     }
     if config.model.weights and (weights := Path(config.model.weights).expanduser()).is_file():
         settings["model.weights"] = (weights.stat().st_size, weights.stat().st_mtime_ns)
+        if name := home.lasting_name(weights):  # a copy of the home has other times
+            settings["model.weights"] = name
     key = storage.digest(kind, config.task, settings, list(config.sweep.space), data_hash)
     slug = re.sub(r"[^\w-]+", "-", name_of(config))[:60].strip("-")
     return storage.folder("sweeps") / f"{slug}-{key[:12]}"

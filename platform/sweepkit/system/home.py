@@ -54,7 +54,7 @@ KEPT = {
 }
 USERS = ".in-use"  # holds a lock for each command that is under way
 # Also held by a cluster's workers, for as long as they live, and by the commands of version 0.1.0.
-LOCKS = (f"{USERS}/{PROCESS}.lock", "sweeps/*.lock", f"shards/sources/{KEY}.lock")
+LOCKS: tuple[str, ...] = (f"{USERS}/{PROCESS}.lock", "sweeps/*.lock", f"shards/sources/{KEY}.lock")
 LOCKS += (f"node/{KEY}/{PROCESS}.lock", f"work/{PROCESS}.lock")
 
 
@@ -128,6 +128,13 @@ def alone() -> Iterator[None]:
         for left in home.glob(LOCKS[0]):  # by commands that were killed
             left.unlink(missing_ok=True)
         yield
+
+
+def lasting_name(file: Path) -> str | None:
+    """The path in the home of a model's file, which no other model ever has. None if elsewhere."""
+    path = Path(os.path.relpath(file.absolute(), storage.home())).as_posix()
+    own = rf"models/[^/]+-[0-9a-f]{{8}}-\d+/model\.safetensors|weights/{KEY}\.\w+"
+    return path if re.fullmatch(own, path) else None
 
 
 def moved(path: str, part: str) -> Path:

@@ -60,7 +60,6 @@ def publish(client: "MlflowClient", experiment_id: str, run_id: str, entry: Entr
         if model.model_id not in [each.model_id for each in outputs]:
             client.log_outputs(run_id, [LoggedModelOutput(model.model_id, 0)])
         client.finalize_logged_model(model.model_id, "READY")
-    return model
 
 
 @contextmanager

@@ -91,6 +91,8 @@ class Record:
 def open_record() -> Iterator[Record]:
     """One command has it at a time, and its changes count only if the block succeeds."""
     path = storage.folder("splits") / "record.db"
+    if not path.exists():
+        path.touch()  # SQLite would make it writable by its owner alone, whatever the umask
     try:
         with closing(sqlite3.connect(path, timeout=WAIT, isolation_level=None)) as database:
             database.execute("BEGIN IMMEDIATE")
