@@ -26,15 +26,23 @@ Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON
 
 
 @app.command()
-def shard(config: ConfigName, overrides: Overrides = None, as_json: Json = False) -> None:
+def shard(
+    config: ConfigName,
+    overrides: Overrides = None,
+    tars: Annotated[
+        str | None, typer.Option(metavar="FOLDER", help="Copy each split into tars of its own.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
     """Check, split and pack the data."""
     from sweepkit.data.shards import summary, suspects
 
-    shards = api.shard(config, *overrides or ())
+    shards = api.shard(config, *overrides or (), tars=tars)
     summary.show(shards)
     result = {"path": str(shards.path), "samples": shards.counts, "classes": shards.classes}
     result |= {name: shards.manifest[name] for name in ("skipped", "notes", "leaks", "hash")}
     result |= {"suspects": suspects.read(shards), "warnings": shards.warnings}
+    result["split"] = str(shards.file)
     print(json.dumps(result) if as_json else shards.path)
 
 

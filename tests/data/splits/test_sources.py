@@ -1,5 +1,6 @@
 """Several sources as one data set."""
 
+import json
 import shlex
 import shutil
 
@@ -12,6 +13,7 @@ from sweepkit.errors import InputError
 from sweepkit.search.reporting import command
 from sweepkit.search.study import name_of
 from tests.data.formats.files import photo, put, put_classes, put_photos, shard, split_by_file, voc
+from tests.support import run_json
 
 
 @pytest.fixture(autouse=True)
@@ -53,6 +55,19 @@ def test_formats_mix_and_a_photo_in_two_sources_is_one_sample(tmp_path):
     assert len(shard("[week1,week2/l.csv,./week1]").shards.samples) == 15
     with pytest.raises(InputError, match="week3 does not exist"):
         shard("[week1,week3]")
+
+
+def test_a_program_can_read_each_split_of_a_list_from_tars(tmp_path):
+    put_classes(tmp_path, "week1/a", "week1/b", "week2/a")
+    found = run_json("shard", "classify", "data.source=[week1,week2]", "--tars", "tars")
+    lines = (tmp_path / found["path"] / "samples.jsonl").read_text().splitlines()
+    positions = json.loads((tmp_path / found["split"]).read_text())
+    for split, count in found["samples"].items():
+        own = (tmp_path / f"tars/{split}.jsonl").read_text().splitlines()
+        assert (own, len(own)) == ([lines[at] for at in positions[split]], count)
+    assert shard("tars", seed=3).counts == found["samples"]
+    with pytest.raises(InputError, match="not empty"):
+        api.shard("classify", "data.source=week1", tars="week2")
 
 
 def test_boxes_come_from_several_formats(tmp_path):

@@ -48,7 +48,8 @@ class Shards:
         if self.is_old:
             from sweepkit.data.shards.version1 import pictures_of, samples_of
 
-            return samples_of(self.path, pictures_of([blob for _, blob in self.images]))
+            found = samples_of(self.path, pictures_of([blob for _, blob in self.images]))
+            return [replace(sample, group=sample.fingerprint) for sample in found]
         with (self.path / f"{SAMPLES}.jsonl").open(encoding="utf-8") as lines:
             return [self._sample(json.loads(line)) for line in lines]
 

@@ -68,7 +68,7 @@ def samples_of(folder: Path, pictures: Sequence[Picture]) -> list[Sample]:
         found = of_rows([each.row for each in rows], [each.label for each in rows])
         by_line = {each.file: mark for each, mark in zip(rows, found, strict=True)}
         marks = [by_line[each.file] for each in samples]
-    return [replace(s, fingerprint=m, group=m) for s, m in zip(samples, marks, strict=True)]
+    return [replace(s, fingerprint=m) for s, m in zip(samples, marks, strict=True)]
 
 
 def _place(row: Sample) -> tuple[str, int]:

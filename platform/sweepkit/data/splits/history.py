@@ -111,13 +111,13 @@ def _enter(
 
 
 def carry_over(
-    record: Record, samples: Sequence[Sample], data: DataConfig
-) -> dict[str, list[list[Sample]]]:
+    record: Record, samples: Sequence[Sample], stated: Sequence[Given], data: DataConfig
+) -> tuple[str, list[str]] | None:
     """Enter the splits of the home's version 1 shards that have these settings, once.
 
-    Returns the samples of train, val and test of each such set, by its hash.
+    If such a set holds just these samples, returns its hash and the split of each sample.
     """
-    carried = {}
+    same = None
     for folder in version1.made_with(data, samples):
         if not record.carry(folder):
             continue
@@ -131,6 +131,11 @@ def carry_over(
             given = [each if each == "test" else NOT_TEST for each in splits]
         recognise(record, found, pictures)
         kept = _look_up(record, found, given, data).kept
-        _enter(record, found, given, {i: x for i, x in enumerate(splits) if i not in kept}, data)
-        carried[old.hash] = [[found[at] for at in old.splits[name].indexes] for name in SPLITS]
-    return carried
+        # Of equal rows in several splits, the one that was trained on is entered last, and holds.
+        new = {at: splits[at] for at in reversed(range(len(found))) if at not in kept}
+        _enter(record, found, given, new, data)
+        had = {each[0].file: each for each in zip(found, given, splits, strict=True)}
+        now = zip(samples, stated, strict=True)
+        if len(had) == len(samples) and all(had.get(s.file, ())[:2] == (s, x) for s, x in now):
+            same = same or (old.hash, [had[sample.file][2] for sample in samples])
+    return same

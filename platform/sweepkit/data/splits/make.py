@@ -1,14 +1,13 @@
 """Split packed samples, and gather what a split's file says of the result."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any
 
 from sweepkit.config.schema import DataConfig
 from sweepkit.data.shards.check import Stated
 from sweepkit.data.shards.images import Picture
-from sweepkit.data.splits.assign import History, plan_splits
+from sweepkit.data.splits.assign import History, Plan, plan_splits
 from sweepkit.data.splits.deal import strata_of
 from sweepkit.data.splits.history import carry_over, plan_and_enter, recognise
 from sweepkit.data.splits.record import open_record
@@ -36,12 +35,14 @@ def make_split(
     given = stated["splits"]
     with open_record() as record:
         if set(given) == {"test"}:  # they are only to be scored
-            carried, earlier = {}, recognise(record, samples, pictures) if pictures else {}
+            carried, earlier = None, recognise(record, samples, pictures) if pictures else {}
             plan = plan_splits(related, strata, given, History(), data)
         else:
-            carried = carry_over(record, samples, data)
+            carried = carry_over(record, samples, given, data)
             earlier = recognise(record, samples, pictures)
             plan = plan_and_enter(record, related, strata, given, data)
+    if carried:
+        plan = Plan(carried[1], plan.groups)
     indexes = {name: [i for i, each in enumerate(plan.splits) if each == name] for name in SPLITS}
     tally = {
         name: Counter(label for index in members for label in classes_of(samples[index]))
@@ -55,12 +56,8 @@ def make_split(
     notes = stated["notes"] + _copy_notes(related.copies, conflicts)
     found = review(related, plan.splits)
     found["warnings"] += [SET_ASIDE] * plan.anew
-    # Under the hash that it had, a split from version 1 finds the sweeps that were run on it.
-    for old_hash, old in carried.items():
-        if [_plain(each) for each in old] == [
-            _plain(samples[i] for i in indexes[x]) for x in SPLITS
-        ]:
-            found["hash"] = old_hash
+    if carried:  # under the hash that it had, a split finds the sweeps that were run on it
+        found["hash"] = carried[0]
     return {
         "seed": data.seed,
         "counts": {name: len(members) for name, members in indexes.items()},
@@ -71,10 +68,6 @@ def make_split(
         **indexes,
         "relations": _relations(samples, plan.groups, related.copies if pictures else [], earlier),
     }
-
-
-def _plain(samples: Iterable[Sample]) -> list[Sample]:
-    return [replace(sample, group="") for sample in samples]
 
 
 def _relations(
