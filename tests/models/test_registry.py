@@ -9,6 +9,7 @@ import timm
 import torch
 from safetensors.torch import save_file
 
+from sweepkit.config.schema import ModelConfig
 from sweepkit.deploy.export import export
 from sweepkit.engine.clock import Clock
 from sweepkit.engine.loader import Loader
@@ -18,6 +19,7 @@ from sweepkit.engine.workspace import Workspace
 from sweepkit.model import find_model
 from sweepkit.models.backbone import Stages
 from sweepkit.models.maps import Resize
+from sweepkit.models.timm_families import family_stages
 from sweepkit.system.device import Device
 from tests.engine.support import setup
 from tests.models.registry import FAMILIES, smallest
@@ -128,3 +130,13 @@ def test_its_map_is_stored_and_exported(family, few_photos, scratch):
         assert torch.equal(loaded.network(pixels), model.network(pixels))
     del model
     assert export(loaded, scratch / "export").difference < 1e-3
+
+
+@pytest.mark.slow
+def test_the_models_that_are_counted_unseen_have_that_many_stages():
+    names = [name for name in timm.list_models() if find_model(ModelConfig(name)).stage_count]
+    assert "resnet18" in names
+    for name in names:
+        with torch.device("meta"):
+            stages = family_stages(timm.create_model(name, num_classes=0), pooled=False)
+        assert len(stages or ()) == find_model(ModelConfig(name)).stage_count, name

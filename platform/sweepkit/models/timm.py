@@ -8,7 +8,7 @@ from sweepkit.system.startup import preload
 
 # The usual backbones, so that a sweep's driver need not import timm to count their stages.
 USUAL = re.compile(
-    r"resnet\d|vgg\d|convnext_|efficientnet_b\d|mobilenetv3_|vit_[a-z]+_patch14_dinov2"
+    r"resnet\d+d?\b|vgg\d|convnext_|efficientnet_b\d|mobilenetv3_|vit_[a-z]+_patch14_dinov2"
 )
 
 

@@ -79,49 +79,50 @@ class _WeightLimit(TorchFunctionMode):
 
 
 def _check(config: Config, workspace: Workspace, device: Device, room: int) -> None:
-    model, real = find_model(config.model), workspace.task(config)
-    size, side = real.spec().size, max(MEASURED_SIDE, 2 ** (model.stage_count or 0))
-    task = real
-    if max(size, default=0) > 2 * side:
-        small = {"data.size": [min(each, side) for each in size], "model.weights": None}
-        task = workspace.task(config.with_values(small))
-    widths = ", ".join(
-        f"options.{k}={v}" for k, v in _widths(config).items() if max(v) > USUAL_WIDTH
-    )
-    layers = (
-        f"model.channels={config.model.channels}" if "channels" in model.reads else "model.name"
-    )
-    copies = 2 if config.model.frozen else COPIES
-    with contextlib.nullcontext() if model.imports else _WeightLimit(room, copies, layers):
-        backbone = (
-            workspace.backbone(task) if task is real else build_backbone(task.config, task, False)
-        )
-    stretch = [a / b for a, b in zip(size[::-1], task.spec().size[::-1], strict=True)]
-    if any(isinstance(layer, Resize) for layer in backbone.stages[0].children()):
-        stretch = [1, 1]
-    shapes = [_stretched(backbone.shapes[index], stretch) for index in backbone.out_indices]
-    sides = "data.size=" + "x".join(map(str, size))
-    with _WeightLimit(room, COPIES, widths or sides) as head:
-        real.head(shapes)
+    real, own_layers = workspace.task(config), "channels" in find_model(config.model).reads
+    layers = f"model.channels={config.model.channels}" if own_layers else "the size of model.name"
+    sides = ["data.size=" + "x".join(map(str, size))] if (size := real.spec().size) else []
+    widths = [f"options.{k}={v}" for k, v in _widths(config).items() if max(v) > USUAL_WIDTH]
+    task, backbone, stretch = _measurable(real, workspace, room, layers)
+    with _WeightLimit(room, COPIES, " or ".join(widths or sides or [layers])) as head:
+        real.head([_stretched(backbone.shapes[index], stretch) for index in backbone.out_indices])
 
     depth = backbone.depth(config.model.frozen)
     counts = [sum(each.numel() for each in stage.parameters()) for stage in backbone.stages]
     weights = head.bytes + 4 * (sum(counts[:depth]) + COPIES * sum(counts[depth:]))
     if weights > room:
-        raise _refusal(weights, room, widths or layers)
-    frozen, kept = _activations(backbone, task, depth)
-    examples = len(workspace.examples(real, "train"))
-    batch = min(config.train.batch_size, examples)
-    chunk = min(
-        device.chunk(blank_input(task.spec()).numel() * math.ceil(math.prod(stretch))), examples
-    )
-    numbers = math.prod(stretch) * max(frozen * chunk, kept * batch)
-    if (needed := weights + numbers * device.dtype.itemsize) > room:
-        keys = [sides] * bool(size) + [f"train.batch_size={config.train.batch_size}"] * (
-            kept * batch > frozen * chunk
-        )
-        keys += [widths] * bool(widths) + [layers] * ("channels" in model.reads)
-        raise _refusal(needed, room, " or ".join(keys))
+        raise _refusal(weights, room, " or ".join([*widths, layers]))
+
+    scale = math.prod(stretch) * device.dtype.itemsize
+    frozen, kept = (scale * numbers for numbers in _activations(backbone, task, depth))
+    chunk, batch = device.chunk(3 * math.prod(size)), config.train.batch_size
+    if weights + max(frozen * chunk, kept * batch) <= room:
+        return
+    examples = len(workspace.examples(real, "train"))  # no batch is larger
+    frozen, kept = frozen * min(chunk, examples), kept * min(batch, examples)
+    if (needed := weights + max(frozen, kept)) > room:
+        keys = sides + [f"train.batch_size={batch}"] * (kept > frozen) + widths
+        raise _refusal(needed, room, " or ".join(keys + [layers] * own_layers))
+
+
+def _measurable(
+    task: Task, workspace: Workspace, room: int, layers: str
+) -> tuple[Task, Backbone, list[float]]:
+    """The task and its backbone at a modest size, and how many times higher and wider maps are."""
+    config, size = task.config, task.spec().size
+    model = find_model(config.model)
+    side = max(MEASURED_SIDE, 2 ** (model.stage_count or 0))
+    limit = _WeightLimit(room, 2 if config.model.frozen else COPIES, layers)
+    with contextlib.nullcontext() if model.imports else limit:
+        if max(size, default=0) <= 2 * side:
+            return task, workspace.backbone(task), [1.0, 1.0]
+        small = [min(each, side) for each in size]
+        task = workspace.task(config.with_values({"data.size": small, "model.weights": None}))
+        backbone = build_backbone(task.config, task, load=False)
+    # A model that has one size only is given that size, however large the image is.
+    if any(isinstance(layer, Resize) for layer in backbone.stages[0].children()):
+        return task, backbone, [1.0, 1.0]
+    return task, backbone, [size[1] / small[1], size[0] / small[0]]
 
 
 def _stretched(shape: Sequence[int], stretch: Sequence[float]) -> tuple[int, ...]:
