@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from sweepkit import api
-from sweepkit.cli.summary import number
+from sweepkit.cli.summary import class_table, score, with_warnings
 from sweepkit.cli.training import Json
 from sweepkit.errors import InputError
 from sweepkit.system import home
@@ -102,11 +102,14 @@ def evaluate(
     """Score a model on labelled data."""
     result = api.evaluate(model, source, *overrides or (), split=split)
     lines = {"samples": f"{result.samples:,} scored, {len(result.skipped):,} skipped"}
+    lines["metric"] = f"{result.metric}: {result.metric_reason}"
     for name, value in result.scores.items():
-        lines[name] = f"{number(value)} (trivial baseline {number(result.baselines[name])})"
+        interval = result.interval if name == result.metric else None
+        lines[name] = score(value, interval, result.baselines[name])
     if result.unknown_classes:
         lines["unknown classes"] = ", ".join(result.unknown_classes) + " (counted as mistakes)"
     text = "\n".join(f"{name:<18} {line}" for name, line in lines.items())
+    text = with_warnings([text, class_table(result.classes)], result.warnings)
     print(json.dumps(asdict(result)) if as_json else text)
 
 

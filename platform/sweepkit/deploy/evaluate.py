@@ -1,6 +1,5 @@
 """`sweepkit evaluate`: a model's scores on labelled data."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -18,6 +17,9 @@ from sweepkit.portable.numerals import percent_text
 from sweepkit.portable.predictor import Boxed
 from sweepkit.portable.spec import Arrays, Spec
 from sweepkit.sample import SPLITS, Sample, classes_of
+from sweepkit.scores.interval import Interval
+from sweepkit.scores.scorecard import ClassScore, for_json, scorecard
+from sweepkit.scores.warnings import score_warnings
 from sweepkit.system.console import say, tracked
 from sweepkit.system.startup import keep_freed_memory
 from sweepkit.task import Task
@@ -36,6 +38,9 @@ class Evaluation:
     unknown_classes: list[str]  # in the data and not in the model; they count as mistakes
     seen: int | None  # samples that it was trained or selected on; None if it cannot know
     warnings: list[str]
+    metric_reason: str
+    interval: Interval | None  # 95%, of `value`
+    classes: dict[str, ClassScore]  # a classifier's
 
 
 def items_of(spec: Spec, split: Split, indices: Sequence[int]) -> Iterator[object]:
@@ -80,15 +85,21 @@ def evaluate(opened: Opened, source: str, overrides: Sequence[str], name: str | 
     samples = with_own_classes(task, samples)
     present = {label for sample in samples for label in classes_of(sample)}
     unknown = [] if task.labels == "points" else sorted(present - set(task.classes))
-    scores, baselines = (
-        {k: float(v) if math.isfinite(v) else None for k, v in task.score(each, samples).items()}
-        for each in (predictions, task.baseline(samples))
-    )
-    metric = task.metric
-    for warning in warnings:
-        say(warning, "yellow")
+    card = scorecard(task, predictions, samples)
+    scores = for_json(card.scores)
     return Evaluation(
-        metric, scores[metric], scores, baselines, len(samples), skipped, unknown, seen, warnings
+        metric=task.metric,
+        value=scores[task.metric],
+        scores=scores,
+        baselines=for_json(card.baselines),
+        samples=len(samples),
+        skipped=skipped,
+        unknown_classes=unknown,
+        seen=seen,
+        warnings=warnings + score_warnings(task, {name or "all": card}, samples),
+        metric_reason=task.metric_reason,
+        interval=card.interval,
+        classes=card.classes,
     )
 
 
