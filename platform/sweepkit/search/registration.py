@@ -54,7 +54,7 @@ def register(study: Study, workspace: Workspace, config: Config, run_id: str) ->
             new = Challenger(own, Question.of(task), study.goal, shards, str(config.data.source))
             verdict = _contend(registry, new)
             registry.tag(own, VERDICT, verdict.reason)
-        holder = registry.holder(own.name)
+        holder = own if verdict.moves else registry.holder(own.name)
     best = holder.number if holder else None
     return Registered(own.name, own.number, own.uri, verdict.moves, best, verdict.reason)
 
@@ -85,7 +85,7 @@ def _contend(registry: Registry, new: Challenger) -> Verdict:
     def claims() -> list[Version]:
         return [each for each in registry.versions(own.name) if CLAIM in each.tags]
 
-    settled = {each.number for each in claims()} | {own.number}
+    settled = {each.number for each in (claims() if own.number > 1 else ())} | {own.number}
     holder, verdict = registry.holder(own.name), Verdict(True, "it is the first of its name")
     if holder and holder.number == own.number:
         return Verdict(True, "it won before an outage")
