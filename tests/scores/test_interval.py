@@ -94,6 +94,18 @@ def test_no_mistakes_leave_room_for_some():
     assert around(Own(load("detect"), [], {}), flawless) == pytest.approx((0, 0.13), abs=0.03)
 
 
+def test_a_metric_that_fails_on_some_subsets_still_has_an_interval():
+    class Picky(Own):
+        def score(self, predictions, samples):
+            if all(sample.file != "0" for sample in samples):
+                raise ValueError("no positive sample")
+            return super().score(predictions, samples)
+
+    split = errors(30, np.random.default_rng(0))
+    wanted = around(Own(load("detect"), [], {}), split)
+    assert around(Picky(load("detect"), [], {}), split) == pytest.approx(wanted, rel=0.1)
+
+
 def test_one_group_has_no_interval():
     assert around(ACCURACY, answered(np.arange(9) % 2, np.arange(9) < 7, np.zeros(9))) is None
 

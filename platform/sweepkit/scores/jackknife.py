@@ -78,7 +78,10 @@ def subset_scorer(
 
     def score(subset: np.ndarray) -> float:
         picks = subset.tolist()
-        return task.score([predictions[i] for i in picks], [samples[i] for i in picks])[metric]
+        try:
+            return task.score([predictions[i] for i in picks], [samples[i] for i in picks])[metric]
+        except (ArithmeticError, ValueError):  # a user's metric, on a subset without what it needs
+            return math.nan
 
     return score, task.labels in ("classes", "table")
 
