@@ -120,12 +120,12 @@ class SharedStorage:
             if system.get_file_info(path).is_file:
                 system.delete_file(path)
                 return
-            # The deepest first: some S3 servers refuse to remove a folder that holds folders.
-            below = system.get_file_info(fs.FileSelector(path, recursive=True))
-            for folder in sorted((each.path for each in below if not each.is_file), reverse=True):
-                with suppress(FileNotFoundError):
-                    system.delete_dir(folder)
-            system.delete_dir(path)
+            try:
+                system.delete_dir(path)
+            except OSError:  # some S3 servers empty a folder of folders, and refuse to remove it
+                below = system.get_file_info(fs.FileSelector(path, recursive=True))
+                if any(each.is_file for each in below):
+                    raise
 
     @contextmanager
     def marked(self) -> Iterator[str]:
