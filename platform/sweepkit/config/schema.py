@@ -71,10 +71,10 @@ class AugmentConfig:
 
 @dataclass(frozen=True)
 class ModelConfig:
-    name: str = "resnet18.tv_in1k"  # a timm model, "cnn" or "mlp"
+    name: str = "resnet18.tv_in1k"  # a timm model, "cnn", "mlp" or a plug-in
     frozen: int = setting(0, between(0))
     pretrained: bool = True
-    weights: str | None = None  # a local file to use instead of the model hub
+    weights: str | None = None  # an earlier model, or a local file to use instead of the hub
     pooled: bool = False  # end with the timm model's own pooling and pre-logit layers
     channels: list[int] = setting([32, 64, 128], between(1))  # the stages of "cnn" and "mlp"
     batch_norm: bool = False  # in "cnn" and "mlp"

@@ -10,6 +10,8 @@ from typing import Any
 import torch
 from timm import layers, models
 from torch import Tensor, nn
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 
 from sweepkit.config.schema import ModelConfig
 from sweepkit.errors import InputError, SweepkitError
@@ -133,11 +135,29 @@ def _with_size(net: Any, image: Image) -> Any:
     return net.eval()
 
 
+class _AttentionRanks(TorchFunctionMode):
+    """Notes how many axes the queries of fused attention have."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.ranks: set[int] = set()
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is functional.scaled_dot_product_attention and args:
+            self.ranks.add(args[0].ndim)
+        return func(*args, **kwargs or {})
+
+
 @torch.no_grad()
 def _find_output(net: Any, pooled: bool, image: Image) -> tuple[_Whole, Layers, Tensor]:
     """The model's output, the layers that make a map of it, and its value for `noise`."""
     x = noise(1, 3, *image)
-    features = net.forward_features(x)
+    with _AttentionRanks() as attention:
+        features = net.forward_features(x)
+    if attention.ranks - {4}:  # ONNX has no fused attention for these, and timm has a plain form
+        for module in net.modules():
+            if hasattr(module, "fused_attn"):
+                module.fused_attn = False
     vector = None
     with contextlib.suppress(NotImplementedError, AttributeError):  # an encoder has no head
         vector = net.forward_head(features, pre_logits=True)
