@@ -74,7 +74,7 @@ class Classify(Task):
 
     def targets(self, sample: Sample, windows: np.ndarray) -> Arrays:
         label = str(sample.label)
-        targets = {"class": np.array([self.class_ids.get(label, -100)])}  # -100: no loss
+        targets: Arrays = {"class": np.array([self.class_ids.get(label, -100)])}  # no loss at -100
         if self._weights:
             targets["weight"] = np.array([self._weights.get(label, 0.0)])
         return targets

@@ -82,6 +82,7 @@ def evaluate(opened: Opened, source: str, overrides: Sequence[str], name: str | 
     for each in skipped[-5:]:
         say(f"Skipped {each['file']}: {each['reason']}", "yellow")
     warnings += _row_warnings(shards, samples, predictions)
+    warnings += shards.warnings if name else []  # they are about the splits
     samples = with_own_classes(task, samples)
     present = {label for sample in samples for label in classes_of(sample)}
     unknown = [] if task.labels == "points" else sorted(present - set(task.classes))

@@ -54,7 +54,7 @@ def _of_two_parts(
     """
     share, reaches = 1 / len({sample.label for sample in samples}), []
     for kept, weight in ((rare, share), (~rare, 1 - share)):
-        answers, truths = (list(compress(each, kept)) for each in (predictions, samples))
+        answers, truths = list(compress(predictions, kept)), list(compress(samples, kept))
         own = task.score(answers, truths)[task.metric]
         low, high = _of_whole(task, answers, Groups(truths), own) or (0, 1)
         reaches.append([weight * (own - low), weight * (high - own)])
