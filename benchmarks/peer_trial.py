@@ -22,7 +22,7 @@ from sweepkit.data.loading.examples import Examples
 from sweepkit.engine.optimizer import rate
 from sweepkit.engine.workspace import Job, Workspace
 from sweepkit.models.backbone import Network
-from sweepkit.portable.images import depth, open_image
+from sweepkit.portable.images import crop_windows, open_image
 from sweepkit.portable.tables import encode
 from sweepkit.system.device import Device
 
@@ -44,7 +44,7 @@ class Inputs(Dataset):
     def crops(self, start: int, stop: int) -> np.ndarray:
         examples = self.examples
         image = open_image(io.BytesIO(examples.split.image(examples.owners[start])))
-        return depth(image, examples.windows[start:stop], examples.spec.size)
+        return crop_windows(image, examples.windows[start:stop], examples.spec.size)
 
 
 _decoded: dict[str, Tensor] = {}

@@ -56,3 +56,12 @@ def test_sweep_state_opens(stored, tmp_path):
     assert row["val_accuracy"] == study.metadata["winner"]["scores"]["val"]["accuracy"]
     _, metadata = checkpoint.load(best_path(study.trial_folder(trial), row["epoch"]))
     assert metadata["epoch"] == row["epoch"]
+
+
+def test_the_record_of_splits_still_knows_its_samples(stored, home):
+    if not (stored / "splits").exists():
+        pytest.skip("this release kept no record")
+    shutil.copytree(stored / "splits", home / "splits")
+    shards = api.shard("tabular", f"data.source={stored / 'rows.csv'}")
+    splits = {name: [s.file for s in split.samples] for name, split in shards.splits.items()}
+    assert splits == json.loads((stored / "splits.json").read_text())

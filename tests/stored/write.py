@@ -32,6 +32,18 @@ def weight_names(name):
     return storage.digest({key: value.shape for key, value in weights.items()})
 
 
+def write_record(folder, scratch):
+    """A record of splits that only it can explain, since the data arrived in two parts."""
+    os.environ["SWEEPKIT_HOME"] = str(scratch / "record")
+    header, *rows = (scratch / "table" / "rows.csv").read_text().splitlines(keepends=True)
+    for count in (20, 60):
+        (table := folder / "rows.csv").write_text("".join([header, *rows[:count]]))
+        shards = api.shard("tabular", f"data.source={table}")
+    splits = {name: [s.file for s in split.samples] for name, split in shards.splits.items()}
+    (folder / "splits.json").write_text(json.dumps(splits))
+    shutil.copytree(storage.home() / "splits", folder / "splits")
+
+
 def write(folder, scratch):
     photos = write_photos(scratch / "photos", per_class=4)
     boxes = write_scenes(scratch / "boxes", blobs(2, 12, 20), 12, (48, 40))
@@ -57,8 +69,12 @@ def write(folder, scratch):
             shutil.copytree(scratch / "export", folder / "export", ignore=code)
             (sweep,) = storage.home().glob("sweeps/*/")
             shutil.copytree(sweep, folder / "sweep")
-    shards = api.shard("detect", f"data.source={boxes}", "data.test=0").path
-    shutil.copytree(shards, folder / "shards", ignore=shutil.ignore_patterns("sheet.*"))
+    shards = api.shard("detect", f"data.source={boxes}", "data.test=0")
+    (folder / "shards").mkdir()
+    for file in shards.files():
+        if file.stem != "sheet":
+            shutil.copy(file, folder / "shards")
+    write_record(folder, scratch)
     layouts = {name: weight_names(name) for name in BACKBONES}
     (folder / "expected.json").write_text(json.dumps({"answers": answers, "layouts": layouts}))
 
