@@ -32,6 +32,11 @@ def positive(value: float) -> str | None:
     return None if 0 < value < math.inf else "must be above 0."
 
 
+def _short(name: str) -> str | None:
+    """MLflow takes no longer name for a registered model."""
+    return None if len(name) <= 250 else "must have at most 250 characters."
+
+
 @dataclass(frozen=True)
 class DataConfig:
     source: str | None = None  # a path, or several in brackets
@@ -110,7 +115,7 @@ class Range:
 
 @dataclass(frozen=True)
 class SweepConfig:
-    name: str | None = None
+    name: str | None = setting(None, _short)
     space: dict[str, Any] = field(default_factory=dict)  # key -> a list of values or a Range
     search: str = setting("auto", one_of("auto", "grid", "random", "tpe"))
     scheduler: str = setting("none", one_of("none", "asha", "pbt"))

@@ -128,15 +128,22 @@ def _write_network(model: TrainedModel, path: Path) -> None:
     preload("torch.onnx", "onnxscript")
     process.silence(logging.ERROR, "torch.onnx", "onnxscript", "onnx_ir")
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        program = torch.onnx.export(
-            decoded,
-            (example,),
-            input_names=["inputs"],
-            output_names=list(decoded(example)),
-            dynamic_shapes=({0: torch.export.Dim.DYNAMIC},),
-            opset_version=OPSET,
-            verbose=False,
-        )
+        try:
+            program = torch.onnx.export(
+                decoded,
+                (example,),
+                input_names=["inputs"],
+                output_names=list(decoded(example)),
+                dynamic_shapes=({0: torch.export.Dim.DYNAMIC},),
+                opset_version=OPSET,
+                verbose=False,
+            )
+        except torch.onnx.OnnxExporterError as error:
+            cause = " ".join(str(error.__cause__ or error).split())[:500]
+            raise SweepkitError(
+                f"PyTorch cannot convert this model to ONNX, so nothing was written. `predict` "
+                f"and `serve` still take it as it is. The cause: {cause}"
+            ) from error
     assert program
     ClearMetadataAndDocStringPass()(program.model)  # its notes hold this machine's paths
     program.save(path, external_data=False)

@@ -70,7 +70,11 @@ class Workspace:
 
     def backbone(self, task: Task) -> Backbone:
         config = task.config
-        key = (design_of(config, task), asdict(replace(config.model, frozen=0)), config.train.seed)
+        key = (
+            design_of(config.model, task),
+            asdict(replace(config.model, frozen=0)),
+            config.train.seed,
+        )
 
         def make() -> Backbone:
             file = earlier_file(config.model)

@@ -9,7 +9,7 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
-from sweepkit.config.schema import Config
+from sweepkit.config.schema import Config, ModelConfig
 from sweepkit.errors import InputError
 from sweepkit.model import find_model
 from sweepkit.portable import tables
@@ -78,9 +78,9 @@ class Backbone:
         return storage.digest(self.design, weights.hexdigest())
 
 
-def design_of(config: Config, task: Task) -> str:
+def design_of(model: ModelConfig, task: Task) -> str:
     """Equal for configs whose backbones differ at most in their starting weights."""
-    model, spec = config.model, task.spec()
+    spec = task.spec()
     layers = [getattr(model, key) for key in find_model(model).reads if key != "pretrained"]
     return storage.digest(model.name, layers, spec.size, spec.grey, spec.columns, task.stride)
 
@@ -112,7 +112,7 @@ def build_backbone(config: Config, task: Task, load: bool = True) -> Backbone:
         if finer and shape[2] <= -(-spec.size[0] // (task.stride or 1)):
             out_indices.insert(0, index)
     return Backbone(
-        stages, shapes, out_indices, design_of(config, task), layout.replayable, layout.notes
+        stages, shapes, out_indices, design_of(model, task), layout.replayable, layout.notes
     )
 
 

@@ -1,6 +1,6 @@
 """What comes before any trial: shards, weights, and epochs that suit the data."""
 
-from sweepkit.config.schema import Config
+from sweepkit.config.schema import Config, ModelConfig
 from sweepkit.data.shards import summary
 from sweepkit.data.shards.build import ensure_shards
 from sweepkit.data.shards.reader import ShardSet
@@ -27,7 +27,7 @@ def prepare(config: Config, candidates: list[Config]) -> Workspace:
     shards = ensure_shards(config.data, find_task(config.task).labels, embed=Embedder(config.model))
     for model in {repr(each.model): each.model for each in candidates}.values():
         starting_file(model)
-    shards = _after_earlier_models(shards, config, candidates)
+    shards = _after_earlier_models(shards, config.data.folds, [each.model for each in candidates])
     say(summary.brief(shards))
     keep_freed_memory()
     workspace = Workspace(Job(shards.file, config.cache.gigabytes))
@@ -43,10 +43,12 @@ def prepare(config: Config, candidates: list[Config]) -> Workspace:
     return workspace
 
 
-def _after_earlier_models(shards: ShardSet, config: Config, candidates: list[Config]) -> ShardSet:
-    files = {earlier_file(each.model) for each in candidates}
+def _after_earlier_models(
+    shards: ShardSet, folds: int | None, models: list[ModelConfig]
+) -> ShardSet:
+    files = set(map(earlier_file, models))
     for file in sorted(filter(None, files)):
-        if (config.data.folds or 1) > 1:
+        if (folds or 1) > 1:
             raise InputError(
                 "data.folds would validate on samples that the model in model.weights was trained "
                 "on. Leave one of the two out."
