@@ -50,6 +50,15 @@ def test_one_writer_s_samples_of_every_class_share_a_split(tmp_path):
     assert torn(shown, shard(tmp_path)) == 0
 
 
+@pytest.mark.parametrize(
+    ("name", "likeness", "groups"),
+    [("week{1}/{0}", 0.2, 240), ("week{1}/{0}", 1.5, 60), ("{0}_{1}", 0.2, 60)],
+)
+def test_only_equal_names_need_a_strong_likeness(tmp_path, name, likeness, groups):
+    put_things(tmp_path, name.format, 60, 2, likeness, shared=True)
+    assert len(set(group_by_file(shard_with(Pixels(), tmp_path)).values())) == groups
+
+
 def test_data_group_replaces_the_guess(tmp_path):
     shown = put_things(tmp_path, NAMES["a counter"])
     assert torn(shown, shard(tmp_path, group=".+")) > 30

@@ -40,6 +40,10 @@ class Names:
         self.folders = codes(path.rpartition("/")[0] for path in paths)
         self.stems = [path.rpartition("/")[2] for path in paths]
 
+    def is_whole_name(self, key: np.ndarray) -> bool:
+        """Whether `key` joins only equal names, as a counter that restarts in each folder does."""
+        return all(self.stems[first] == stem for first, stem in zip(key, self.stems, strict=True))
+
     def partitions(self) -> Iterator[np.ndarray]:
         """Equal codes for names that share a part: in one folder, in one stratum, or anywhere."""
         count = len(self.stems)

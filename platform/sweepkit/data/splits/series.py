@@ -42,7 +42,10 @@ def find_series(names: Names, likeness: Likeness) -> Series:
     orders = list(names.orders())
     links = _run_links(orders, likeness, series.groups)
     # Most runs cross a key that names a condition, such as the exposure, rather than a thing.
-    _join_keys(series, [key for key in names.partitions() if not _crosses(key, links)], likeness)
+    keys = [key for key in names.partitions() if not _crosses(key, links)]
+    # Equal names in different folders are mostly chance, so a faint likeness does not join them.
+    bars = [_STRONG if names.is_whole_name(key) else _WEAK for key in keys]
+    _join_keys(series, keys, bars, likeness)
     if series.keyed:
         links = _run_links(orders, likeness, series.groups)
     # Where the names put two photos in different sets, their likeness alone does not overrule it.
@@ -80,10 +83,15 @@ def _crosses(key: np.ndarray, links: np.ndarray) -> bool:
     return bool((first != second).sum() > len(first) / 2)
 
 
-def _join_keys(series: Series, keys: list[np.ndarray], likeness: Likeness) -> None:
-    """Take the surest key, and then any that adds much to it."""
+def _join_keys(
+    series: Series, keys: list[np.ndarray], bars: list[float], likeness: Likeness
+) -> None:
+    """Take the surest key that reaches its bar, and then any that adds much to it."""
     groups, chains = series.groups, [_key_pairs(key) for key in keys]
-    sureness = [_evidence(likeness.rank(_tried(pairs)), _WEAK) for pairs in chains]
+    sureness = [
+        _evidence(likeness.rank(_tried(pairs)), bar)
+        for pairs, bar in zip(chains, bars, strict=True)
+    ]
     for at in sorted(range(len(keys)), key=lambda at: -sureness[at]):
         if sureness[at] < _SURE:
             break
