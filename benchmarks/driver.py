@@ -10,6 +10,7 @@ from unittest import mock
 
 from benchmarks.common import empty_home, print_row, write_photos
 from sweepkit import api
+from sweepkit.system import process
 
 MODEL = ("model.name=cnn", "model.channels=[4]", "model.frozen=0", "data.size=8")
 FEW, MORE_TRIALS, MORE_EPOCHS = 4, 100, 200
@@ -22,6 +23,7 @@ def report_every_epoch() -> None:
 
 
 def main() -> None:
+    process.own()
     with empty_home() as home:
         import ray
 

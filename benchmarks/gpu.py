@@ -30,7 +30,7 @@ from sweepkit.config.schema import Config  # noqa: E402
 from sweepkit.data.shards.build import ensure_shards  # noqa: E402
 from sweepkit.engine.runner import TrialRunner  # noqa: E402
 from sweepkit.engine.workspace import Job, Workspace  # noqa: E402
-from sweepkit.system import storage  # noqa: E402
+from sweepkit.system import process, storage  # noqa: E402
 from sweepkit.task import find_task  # noqa: E402
 
 # What each changes in `bees`.
@@ -74,6 +74,7 @@ def history_of(config: Config, job: Job) -> list[dict[str, float]]:
 
 
 def run_trial(side: str, home: Path, job: Job, cores: int, config: Config) -> float:
+    process.own()
     os.environ["SWEEPKIT_HOME"] = str(home)
     torch.set_num_threads(cores)
     if side == "sweepkit":

@@ -19,7 +19,7 @@ from typing import Any
 
 from sweepkit.cluster.session import ray_session
 from sweepkit.config.schema import Config
-from sweepkit.system import storage
+from sweepkit.system import process, storage
 
 
 def trial(
@@ -32,6 +32,7 @@ def trial(
 
     from benchmarks.peer_trial import PeerTrial
 
+    process.own()  # for the same quick imports as sweepkit has
     if not expert:  # nothing is kept from one trial to the next, proposals included
         os.environ["SWEEPKIT_HOME"] = str(Path.cwd() / "own")
     config, client = base.with_values(point), MlflowClient(place[0])
@@ -58,6 +59,7 @@ def trial(
 
 
 def main(style: str, plan: str) -> None:
+    process.own()
     config, shards, maximize = pickle.loads(Path(plan).read_bytes())
     home, sign = storage.folder(), 1 if maximize else -1
     # sweepkit's way of starting Ray, since the usual one calls outside addresses. It is quicker.
