@@ -45,12 +45,16 @@ WORKERS.set_forkserver_preload(["torch", "timm"])
 workspace_of = cache(Workspace)
 
 
-def register_tasks(folder: Path) -> None:
-    """Make the built-in tasks known, as installing the package would."""
+def register_plugins(folder: Path) -> None:
+    """Make the built-in tasks and models known, as installing the package would."""
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    entries = [f"{k} = {v}" for k, v in project["entry-points"]["sweepkit.tasks"].items()]
+    lines = [
+        line
+        for group, entries in project["entry-points"].items()
+        for line in (f"[{group}]", *(f"{name} = {code}" for name, code in entries.items()))
+    ]
     (info := folder / "sweepkit-0.dist-info").mkdir()
-    (info / "entry_points.txt").write_text("\n".join(["[sweepkit.tasks]", *entries]))
+    (info / "entry_points.txt").write_text("\n".join(lines))
     sys.path.append(str(folder))
 
 
@@ -144,7 +148,7 @@ def main() -> None:
         return load(CONFIGS / "bees.yaml", [*fixed, *given, *overrides])
 
     with empty_home() as scratch:
-        register_tasks(scratch)
+        register_plugins(scratch)
         forkserver.ensure_running()
         if torch.cuda.is_available():
             print(f"{torch.cuda.get_device_name()}, {os.cpu_count()} cores")

@@ -29,7 +29,7 @@ def last_json(text):
 
 def copies_on(cluster):
     """Of a shard, on the workers that have run a trial. A quick one may take them all."""
-    found = [path for home in cluster.homes() for path in home.glob("node/*/files/train-*.tar")]
+    found = [path for home in cluster.homes() for path in home.glob("node/*/files/samples-*.tar")]
     return [path for path in found if (path.parents[1] / "verified").exists()]
 
 
@@ -77,7 +77,7 @@ def test_a_job_on_a_shared_path_repairs_a_nodes_copy(driver, cluster, photos, si
     arguments = ("sweep", "classify", f"data.source={photos}", *TINY, RATES, "--json")
     out, _ = call(*job, "env", f"SWEEPKIT_STORAGE={signs}", "sweepkit", *arguments)
     assert last_json(out)["trials"] == 4 and any(signs.glob("v1/files/*"))
-    (shard,) = cluster.home.glob("shards/*/train-00000.tar")
+    (shard,) = cluster.home.glob("shards/*/samples-00000.tar")
     assert {path.read_bytes() for path in copies_on(cluster)} == {shard.read_bytes()}
 
 
