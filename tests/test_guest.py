@@ -12,7 +12,7 @@ from tests.sweep.watched import recording_proxy
 PRELUDE = """
 import ctypes, gc, json, logging, os, random, signal, sys, warnings
 from pathlib import Path
-import numpy
+import numpy, sweepkit.errors
 from sweepkit import api
 
 class Mallinfo(ctypes.Structure):
@@ -77,8 +77,10 @@ call("load", call("export", "models:/classify-photos@best", "exported").path)
 call("evaluate", model, photos)
 try:
     call("train", *job, "train.lr=1e30")
-except Exception:
-    assert torch.initial_seed() == 5 and "AWS_EC2_METADATA_DISABLED" not in os.environ
+except sweepkit.errors.SweepkitError as error:
+    failure = str(error)
+assert "NaN" in failure
+assert torch.initial_seed() == 5 and "AWS_EC2_METADATA_DISABLED" not in os.environ
 print(json.dumps(changed))
 """
 

@@ -27,12 +27,21 @@ if TYPE_CHECKING:
 URIS = ("models:/", "runs:/", "mlflow-artifacts:/", "file://")
 
 
-def _load(config: str | Path, overrides: tuple[str, ...]) -> "Config":
+@contextmanager
+def _running(config: str | Path, overrides: tuple[str, ...]) -> Iterator["Config"]:
+    """The config, with the home in use. A mistake in it leaves the home untouched."""
     from sweepkit.config.load import load
 
     loaded = load(config, overrides)
-    if not (weights := loaded.model.weights):
-        return loaded
+    with in_use():
+        weights = loaded.model.weights
+        yield _going_on(weights, loaded, config, overrides) if weights else loaded
+
+
+def _going_on(
+    weights: str, loaded: "Config", config: str | Path, overrides: tuple[str, ...]
+) -> "Config":
+    from sweepkit.config.load import load
     from sweepkit.search import going_on
 
     with located(weights) as path:
@@ -43,60 +52,58 @@ def _load(config: str | Path, overrides: tuple[str, ...]) -> "Config":
 
 
 @guest()
-@in_use()
 def shard(config: str | Path, *overrides: str, tars: str | Path | None = None) -> "ShardSet":
     """Check, split and pack the data. `overrides` are "KEY=VALUE", as on the command line.
 
     `tars` is a new folder, which gets a copy of each split in tars of its own.
     """
-    loaded = _load(config, overrides)
-    from sweepkit.data.shards.build import ensure_shards
-    from sweepkit.models.embedding import Embedder
-    from sweepkit.task import find_task
+    with _running(config, overrides) as loaded:
+        from sweepkit.data.shards.build import ensure_shards
+        from sweepkit.models.embedding import Embedder
+        from sweepkit.task import find_task
 
-    shards = ensure_shards(loaded.data, find_task(loaded.task).labels, embed=Embedder(loaded.model))
-    if tars:
-        from sweepkit.data.shards.split_tars import write_split_tars
+        shards = ensure_shards(
+            loaded.data, find_task(loaded.task).labels, embed=Embedder(loaded.model)
+        )
+        if tars:
+            from sweepkit.data.shards.split_tars import write_split_tars
 
-        write_split_tars(shards, Path(tars).expanduser())
-    return shards
+            write_split_tars(shards, Path(tars).expanduser())
+        return shards
 
 
 @guest()
-@in_use()
 def dry_run(config: str | Path, *overrides: str) -> "DryRun":
     """A few batches through every stage. Records nothing."""
-    loaded = _load(config, overrides)
-    preload("torch")
-    from sweepkit.search import dry_run
+    with _running(config, overrides) as loaded:
+        preload("torch")
+        from sweepkit.search import dry_run
 
-    return dry_run.dry_run(loaded)
+        return dry_run.dry_run(loaded)
 
 
 @guest()
-@in_use()
 def train(config: str | Path, *overrides: str) -> "Result":
     """One training, in this process."""
-    loaded = _load(config, overrides)
-    preload("torch")
-    from sweepkit.search import single
+    with _running(config, overrides) as loaded:
+        preload("torch")
+        from sweepkit.search import single
 
-    return single.train(loaded)
+        return single.train(loaded)
 
 
 @guest()
-@in_use()
 def sweep(config: str | Path, *overrides: str) -> "Result":
     """The search. The same call again resumes it."""
-    loaded = _load(config, overrides)
-    from sweepkit.cluster.session import warm_workers
-    from sweepkit.config.space import model_imports
+    with _running(config, overrides) as loaded:
+        from sweepkit.cluster.session import warm_workers
+        from sweepkit.config.space import model_imports
 
-    with warm_workers(model_imports(loaded)) as forks:
-        preload("torch")
-        from sweepkit.cluster import sweep
+        with warm_workers(model_imports(loaded)) as forks:
+            preload("torch")
+            from sweepkit.cluster import sweep
 
-        return sweep.sweep(loaded, forks)
+            return sweep.sweep(loaded, forks)
 
 
 @contextmanager

@@ -10,6 +10,11 @@ from sweepkit.config.load import load
 SERVER = {"CPU": 16, "GPU": 2, "memory": 128e9}
 
 
+def place(overrides, trials):
+    config = load("classify", overrides)
+    return Placement(config.sweep, config.train.device, trials)
+
+
 @pytest.fixture
 def live(monkeypatch):
     monkeypatch.setattr(nodes, "live", lambda: list(found))
@@ -33,14 +38,14 @@ def live(monkeypatch):
 def test_the_largest_measured_trial_decides_how_many_share_a_gpu(
     live, overrides, trials, peaks, gpus
 ):
-    placed = Placement(load("classify", overrides), trials)
+    placed = place(overrides, trials)
     for peak in peaks:
         placed.measured(peak)
     assert (placed.resources.gpus, placed.resources.slots) == (gpus, 2 / gpus)
 
 
 def test_trials_that_started_with_more_room_count_for_more(live):
-    placed = Placement(load("classify", []), 100)
+    placed = place([], 100)
     whole = placed.resources
     placed.measured(0.1)
     assert placed.has_room([whole, *[placed.resources] * 3])
@@ -51,7 +56,7 @@ def test_trials_that_started_with_more_room_count_for_more(live):
     ("override", "slots"), [("sweep.gpus=0.25", [8, 4, 2]), ("train.device=cpu", [16, 8, 4, 2, 1])]
 )
 def test_room_doubles_until_a_trial_is_alone_and_is_then_given_back(live, override, slots):
-    placed = Placement(load("classify", [override]), 100)
+    placed = place([override], 100)
     seen = [placed.resources.slots]
     while placed.widen(7, placed.resources):
         seen.append(placed.resources.slots)
@@ -59,7 +64,7 @@ def test_room_doubles_until_a_trial_is_alone_and_is_then_given_back(live, overri
 
 
 def test_nodes_that_join_are_used_and_lost_ones_still_asked_for(live):
-    placed = Placement(load("classify", []), 100)
+    placed = place([], 100)
     for now in ([SERVER] * 2, [{"CPU": 4, "memory": 16e9}]):
         live[:] = now
         placed.look()
@@ -74,4 +79,4 @@ def test_workers_that_the_autoscaler_may_add_count(live, tmp_path, monkeypatch):
     monkeypatch.setattr(nodes, "LAUNCHER_FILE", path)
     monkeypatch.setenv("RAY_ADDRESS", "auto")
     live[:] = [{"memory": 16e9}]
-    assert Placement(load("classify", []), 100).resources == Resources(cpus=8, gpus=1, slots=5)
+    assert place([], 100).resources == Resources(cpus=8, gpus=1, slots=5)

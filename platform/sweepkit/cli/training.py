@@ -39,7 +39,8 @@ def shard(
 
     shards = api.shard(config, *overrides or (), tars=tars)
     summary.show(shards)
-    result = {"path": str(shards.path), "samples": shards.counts, "classes": shards.classes}
+    result: dict[str, object] = {"path": str(shards.path), "samples": shards.counts}
+    result["classes"] = shards.classes
     result |= {name: shards.manifest[name] for name in ("skipped", "notes", "leaks", "hash")}
     result |= {"suspects": suspects.read(shards), "warnings": shards.warnings}
     result["split"] = str(shards.file)

@@ -12,7 +12,7 @@ from sweepkit.errors import InputError, suggest
 
 # Only paths may read the environment, and records show them as written, so no secret is logged.
 PATH_KEYS = ("data.source", "data.images", "model.weights")
-LARGEST = 10**18  # of any number: libraries hold them in 64 bits
+LARGEST = {int: 10**18, float: 1e30}  # libraries hold them in 64 and in 32 bits
 TYPE_NAMES = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 
 
@@ -73,8 +73,8 @@ class Keys:
                 raise problem
             if (rule := field.metadata.get("rule")) and (wrong := rule(item)):
                 raise InputError(f"{key}={item}: {wrong}")
-            if isinstance(item, int | float) and abs(item) > LARGEST:
-                raise InputError(f"{key}={item}: must be at most {LARGEST:.0e}.")
+            if (most := LARGEST.get(type(item))) and abs(item) > most:
+                raise InputError(f"{key}={item}: must be at most {most:.0e}.")
         return value
 
 

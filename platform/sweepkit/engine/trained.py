@@ -74,9 +74,14 @@ class TrainedModel:
 
     def save(self, path: Path) -> None:
         task = self.task
-        metadata = {"config": task.config.shown(), "classes": task.classes, "fitted": task.fitted}
-        metadata |= {"shards": self.shards, "split": self.split}
-        metadata["seen"] = self.seen and self.seen.to_json()
+        metadata = {
+            "config": task.config.shown(),
+            "classes": task.classes,
+            "fitted": task.fitted,
+            "shards": self.shards,
+            "split": self.split,
+            "seen": self.seen and self.seen.to_json(),
+        }
         checkpoint.save(path, self.network.state_dict(), metadata)
 
 

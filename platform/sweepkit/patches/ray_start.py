@@ -48,7 +48,7 @@ def lean(worker_script: Path | None, meanwhile: Callable[[], None]) -> Iterator[
 @contextmanager
 def own_settings() -> Iterator[None]:
     """For a block that runs from before `ray.init` to after `ray.shutdown`."""
-    from ray._raylet import AuthenticationTokenLoader
+    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
     AuthenticationTokenLoader.instance().reset_cache()
     try:

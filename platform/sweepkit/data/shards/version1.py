@@ -15,8 +15,8 @@ from sweepkit.sample import SPLITS, Sample
 from sweepkit.system import storage
 
 # The settings that a set was filed under, with their defaults then.
-_READING = dict.fromkeys(("images", "format", "target")) | {"categorical": [], "ignore": []}
-_READING |= {"max_skipped": 0.5}
+_READING: dict[str, object] = dict.fromkeys(("images", "format", "target"))
+_READING |= {"categorical": [], "ignore": [], "max_skipped": 0.5}
 _SPLITTING = ("group", "resplit", "val", "test", "seed")
 
 
