@@ -9,7 +9,7 @@ override CONFIG := $(value CONFIG)
 export DATA CONFIG
 INPUT = "$$CONFIG" $${DATA:+"data.source=$$DATA"} $(ARGS)
 
-.PHONY: submit test-slow test-cluster help install demo shards dry-run sweep ui test lint quality bench
+.PHONY: submit test-slow test-exports test-cluster help install demo shards dry-run sweep ui test lint quality bench
 
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## /{printf "  %-13s %s\n", $$1, $$2}' Makefile
@@ -44,10 +44,13 @@ ui: $(INSTALLED) ## MLflow's UI
 	@$(BIN)/sweepkit ui
 
 test: $(INSTALLED) ## the quick tests
-	$(BIN)/pytest -m "not slow" $(ARGS)
+	$(BIN)/pytest -m "not slow and not exports" $(ARGS)
 
 test-slow: $(INSTALLED) ## the slow tests, such as every family of timm
 	$(BIN)/pytest -m slow $(ARGS)
+
+test-exports: $(INSTALLED) ## the ONNX export of every family of timm; most of an hour
+	$(BIN)/pytest -m exports $(ARGS)
 
 test-cluster: $(INSTALLED) .tools/bin/weed ## the tests on real servers and nodes; needs root
 	tests/cluster/isolated $(BIN)/pytest -p no:cacheprovider tests/cluster $(ARGS)

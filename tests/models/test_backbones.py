@@ -114,3 +114,12 @@ def test_a_family_whose_cut_is_no_longer_right_is_refused(monkeypatch):
 def test_a_wrong_model_is_named(overrides, message):
     with pytest.raises(InputError, match=message):
         backbone_of(*overrides)
+
+
+def test_weights_that_are_left_unset_hold_nothing_that_a_truncated_draw_would_reject():
+    from sweepkit.models.timm_loading import _WithoutInit
+
+    weights = torch.full((8,), 1e9)
+    with _WithoutInit():
+        weights.normal_()
+    assert weights.abs().max() < 2

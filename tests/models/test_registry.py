@@ -71,9 +71,10 @@ def assert_near(found, expected):
     assert (found.flatten(1) - expected.flatten(1)).norm() < 1e-3 * expected.norm()
 
 
-def families(*quick):
+def families(sample, sample_marks, other_marks):
     marked = [
-        pytest.param(each, marks=[pytest.mark.slow] * (each not in quick)) for each in FAMILIES
+        pytest.param(each, marks=sample_marks if each in sample else other_marks)
+        for each in FAMILIES
     ]
     return pytest.mark.parametrize("family", marked)
 
@@ -84,7 +85,7 @@ def first_batch(workspace, task, depth):
     return found, clock.counts["computed"]
 
 
-@families("mambaout", "regnet")
+@families(("mambaout", "regnet"), (), pytest.mark.slow)
 def test_it_is_timms_model_and_freezes_caches_and_trains(family, few_photos, scratch):
     name, file = smallest(family), scratch / "weights.safetensors"
     reference = reference_model(name, file)
@@ -115,7 +116,7 @@ def test_it_is_timms_model_and_freezes_caches_and_trains(family, few_photos, scr
         assert not all(torch.equal(*pair) for pair in pairs)
 
 
-@families()
+@families(("convnext", "deit", "densenet", "eva"), pytest.mark.slow, pytest.mark.exports)
 def test_its_map_is_stored_and_exported(family, few_photos, scratch):
     settings = (f"model.name={smallest(family)}", "model.pretrained=false", "model.pooled=false")
     workspace, config = setup(few_photos, *settings, "options.head=flatten", base=SETTINGS)

@@ -131,7 +131,9 @@ def test_mlflow_has_a_parent_and_a_child_per_trial(swept):
 def test_the_same_command_again_gives_the_result_without_ray(swept):
     log = next(swept.home.glob("sweeps/*/ray.log"))
     before = log.read_text()
-    assert run_json(*swept.arguments, env=swept.environment) == swept.result
+    again, first = run_json(*swept.arguments, env=swept.environment), swept.result["registered"]
+    assert again | {"registered": first} == swept.result
+    assert (again["registered"]["uri"], again["registered"]["moved"]) == (first["uri"], False)
     assert log.read_text() == before and len(swept.children()) == 9
 
 

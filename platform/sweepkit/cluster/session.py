@@ -162,6 +162,7 @@ def _chatter_to(log: Path) -> Iterator[None]:
         stack.enter_context(redirect_stdout(file))
         stack.enter_context(redirect_stderr(file))
         handler = logging.StreamHandler(file)
+        process.silence(logging.INFO, "ray")
         for logger in map(logging.getLogger, ("ray", "ray.tune")):
             stack.enter_context(mock.patch.object(logger, "handlers", [handler]))
         yield

@@ -24,7 +24,8 @@ class _WithoutInit(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if func in DRAWS:
+        if func in DRAWS:  # not left as it is: `trunc_normal_` draws until all values are in range
+            args[0].detach().zero_()
             return args[0]
         if getattr(func, "__module__", None) == "torch.nn.init":
             # Not a buffer, which no file need hold.
