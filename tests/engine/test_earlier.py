@@ -31,8 +31,9 @@ def saved(workspace, config, folder):
 
 def start(name, source, file, *overrides):
     """The model that a run would start from, before its first step."""
-    config = api._load(name, (f"data.source={source}", f"model.weights={file}", *overrides))
-    workspace = prepare(config, [config])
+    given = (f"data.source={source}", f"model.weights={file}", *overrides)
+    with api._running(name, given) as config:
+        workspace = prepare(config, [config])
     return workspace, TrainedModel.from_trial(workspace, workspace.task(config), {})
 
 
@@ -128,7 +129,8 @@ def test_a_start_that_cannot_work_is_refused(first, override, message):
 def test_a_sweep_goes_on_from_a_registered_model(first, photos, tracked_home):
     earlier = api.train("classify", f"data.source={first[0]}", *LEARNING, "sweep.name=colours")
     settings = (f"data.source={photos}", "model.weights=models:/colours@best", "sweep.trials=2")
-    result = api.sweep("classify", *settings, "model.frozen=1")
+    training = [each for each in LEARNING if each.startswith("train.")]
+    result = api.sweep("classify", *settings, *training, "model.frozen=1")
     model, before = (TrainedModel.load(Path(each.model)) for each in (result, earlier))
     assert result.val > 0.9 and model.seen.trained > before.seen.trained
     assert model.task.config.model.weights == "models:/colours@best"

@@ -53,7 +53,7 @@ def guest() -> Iterator[None]:
 
 
 def silence(level: int, *names: str) -> None:
-    """Drop some loggers' messages below `level` until the call ends. Import their libraries first."""
+    """Set some loggers' level until the call ends. Import their libraries first."""
     with _lock:
         for logger in map(logging.getLogger, names):
             if logger.level != level:

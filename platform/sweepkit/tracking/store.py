@@ -128,6 +128,8 @@ def _create(path: Path) -> None:
 
 
 def experiment_id(client: "MlflowClient", name: str) -> str:
+    from mlflow import MlflowException
+
     with FileLock(storage.folder() / "mlflow.lock"):
         if experiment := client.get_experiment_by_name(name):
             if experiment.lifecycle_stage == "deleted":
@@ -135,4 +137,9 @@ def experiment_id(client: "MlflowClient", name: str) -> str:
             return experiment.experiment_id
         artifacts = None if is_server() else storage.folder("artifacts").as_uri()
         kind = {"mlflow.experimentKind": "custom_model_development"}  # opens the training view
-        return client.create_experiment(name, artifacts, kind)
+        try:
+            return client.create_experiment(name, artifacts, kind)
+        except MlflowException:  # another machine shares the server, and not this lock
+            if experiment := client.get_experiment_by_name(name):
+                return experiment.experiment_id
+            raise
