@@ -3,7 +3,9 @@
 import shutil
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -94,8 +96,11 @@ def _register(
 ) -> Registered | None:
     if not logger.close():
         return None
+    attempt = partial(register, study, workspace, config, logger.run_ids[PARENT])
     try:
-        return register(study, workspace, config, logger.run_ids[PARENT])
+        with suppress(Exception):  # a server may refuse one of two sweeps that end at once
+            return attempt()
+        return attempt()
     except Exception as error:  # whatever the store's trouble, the result stands
         _say_unsent(redact(" ".join(str(error).split()))[:400])
         return None
