@@ -1,7 +1,7 @@
 """Every use of a library's private names, a file each.
 
-A patch stays only while it protects privacy or saves a twentieth of a workload, and its file says
-which. The product works without it, so it is left out on a release that it was not read against,
+A patch should protect privacy or save a twentieth of a workload; docs/patches.md has the times.
+The product works without it, so it is left out on a release that it was not read against,
 and where SWEEPKIT_NO_PATCHES names it or is `all`.
 """
 

@@ -1,4 +1,7 @@
-"""Quicker forms of layers that PyTorch runs badly in bf16 on a CPU. Only the rounding differs."""
+"""Quicker forms of layers that PyTorch runs badly in bf16 on a CPU. Only the rounding differs.
+
+They save a third of the `airplanes` benchmark.
+"""
 
 import itertools
 from typing import Any
