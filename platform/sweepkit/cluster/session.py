@@ -115,7 +115,7 @@ def _connected(scratch: Path, forks: Path | None) -> Iterator[None]:
             _start_private(scratch, forked=bool(forks))
             stack.enter_context(_janitor(scratch))
         else:
-            ray.init(log_to_driver=False, configure_logging=False)
+            ray.init(log_to_driver=False)
         yield
 
 
@@ -126,7 +126,6 @@ def _start_private(scratch: Path, forked: bool) -> None:
         "address": "local",
         "include_dashboard": False,
         "log_to_driver": False,
-        "configure_logging": False,
         "object_store_memory": 100 * 2**20,  # data never passes through it
     }
     with process.environment({"RAY_TMPDIR": str(scratch)}):
